@@ -1,0 +1,1 @@
+"""The loader beside its peers. See docs/benchmarks.md."""

@@ -1,0 +1,93 @@
+"""Pad samples to a few learned shapes, so that a compiled step is reused."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .samplers import BufferPool, Edges, Graph, Sample
+
+_DEVIATIONS = 4.5  # of headroom over the mean, but within these multiples of the largest probe:
+_LEAST_HEADROOM, _MOST_HEADROOM = 1.02, 1.3
+_GROWTH = 1.25
+
+
+class Shape(NamedTuple):
+    """Padded sizes, indexed like a sample's `counts` and `hops`."""
+
+    counts: list[list[int]]
+    edges: list[list[int]]
+
+
+class Buckets:
+    """Starts with one bucket that covers the probes, and adds a larger one whenever a sample overflows.
+
+    A bucket bounds the real nodes of each level and type, and how far each relation's real edges outnumber
+    their destinations. Every padded destination then has room for an edge, however short the batch.
+    """
+
+    def __init__(self, graph: Graph, probes: Sequence[Sample], most_seeds: Sequence[int]) -> None:
+        self._graph, self._most_seeds = graph, most_seeds
+        self._hops = len(probes[0].hops)
+        sizes = np.array([self._measure(probe) for probe in probes])
+        largest, likely = sizes.max(0), sizes.mean(0) + _DEVIATIONS * sizes.std(0, ddof=min(len(sizes) - 1, 1))
+        self._bounds: list[np.ndarray] = []
+        self.shapes: list[Shape] = []
+        self._add(np.clip(likely, _LEAST_HEADROOM * largest, _MOST_HEADROOM * largest))
+
+    def choose(self, sample: Sample) -> Shape:
+        """The smallest bucket that holds the sample."""
+        sizes = self._measure(sample)
+        for bounds, shape in zip(self._bounds, self.shapes, strict=False):
+            if (sizes <= bounds).all():
+                return shape
+        # All sizes grow together, and faster each time, because every new shape costs a compile.
+        return self._add(np.maximum(self._bounds[-1] * _GROWTH ** len(self.shapes), sizes * _GROWTH))
+
+    def _measure(self, sample: Sample) -> np.ndarray:
+        surplus = [max(len(e.indices) - len(e.indptr) + 1, 0) for hop in sample.hops for e in hop]
+        return np.array([count for level in sample.counts for count in level] + surplus)
+
+    def _add(self, wanted: np.ndarray) -> Shape:
+        relations, types = self._graph.relations, len(self._graph.sizes)
+        bounds = np.ceil(wanted).astype(np.int64)
+        levels, surplus = np.split(bounds, [(self._hops + 1) * types])
+        levels = levels.reshape(-1, types)
+        levels[0] = np.minimum(levels[0], self._most_seeds)
+        np.maximum.accumulate(levels, out=levels)
+        counts = levels + 1  # a spare node, for padding edges to join
+        edges = counts[:-1, [r.dst for r in relations]] + surplus.reshape(self._hops, len(relations))
+        shape = Shape(counts.tolist(), edges.tolist())
+        self.shapes.append(shape)
+        self._bounds.append(bounds)
+        return shape
+
+
+def pad(graph: Graph, sample: Sample, shape: Shape, pool: BufferPool) -> Sample:
+    """The sample followed by padding. Padding has id 0, and its edges join only padding nodes."""
+    nodes = [pad_ids(ids, size, pool) for ids, size in zip(sample.nodes, shape.counts[-1], strict=True)]
+    hops = []
+    for hop, layer in enumerate(sample.hops):
+        padded = []
+        for edges, size, (_, src, dst, _) in zip(layer, shape.edges[hop], graph.relations, strict=True):
+            spare = range(sample.counts[hop + 1][src], shape.counts[hop + 1][src])
+            padded.append(_pad_edges(edges, size, shape.counts[hop][dst], spare, pool))
+        hops.append(padded)
+    return Sample(nodes, shape.counts, hops)
+
+
+def pad_ids(ids: np.ndarray, size: int, pool: BufferPool) -> np.ndarray:
+    """A copy, followed by zeros up to `size`."""
+    out = pool.empty(size)
+    out[: len(ids)], out[len(ids) :] = ids, 0
+    return out
+
+
+def _pad_edges(edges: Edges, size: int, num_dst: int, spare: range, pool: BufferPool) -> Edges:
+    real, real_dst = len(edges.indices), len(edges.indptr) - 1
+    indptr, indices = pad_ids(edges.indptr, num_dst + 1, pool), pad_ids(edges.indices, size, pool)
+    # Spread over all padding nodes, since one node with every edge would hold up a parallel kernel.
+    extra, extra_dst = size - real, num_dst - real_dst
+    indptr[real_dst:] = real + np.arange(extra_dst + 1) * extra // extra_dst
+    indices[real:] = spare.start + np.arange(extra) % len(spare)
+    return Edges(indptr, indices, pad_ids(edges.edge_ids, size, pool))

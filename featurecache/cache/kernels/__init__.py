@@ -1,0 +1,1 @@
+"""Numba loops that plan hits, misses and evictions. They never touch a feature."""

@@ -1,0 +1,87 @@
+"""An index from any int64 key to its slot: open addressing, Fibonacci hashing, at most half full."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...samplers import helper, kernel, prefetch
+from .directory import Moves
+from .recency import USED, Recency, claim, touch
+
+AHEAD = 16
+_FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Index(NamedTuple):
+    """Cell `c` holds the key `cells[2 * c]` and its place `cells[2 * c + 1]`; place 0 is an empty cell."""
+
+    cells: np.ndarray
+    owners: np.ndarray
+    writers: np.ndarray  # scratch: the last position in a `replace` that wrote each slot
+    shift: int
+
+
+def new_index(capacity: int) -> Index:
+    bits = max(2 * capacity - 1, 1).bit_length()
+    return Index(np.zeros(2 << bits, np.int64), *np.zeros((2, capacity), np.int64), 64 - bits)  # type: ignore[call-arg]
+
+
+@helper
+def _home(index: Index, key: int) -> int:
+    return 2 * np.int64((np.uint64(key) * _FIBONACCI) >> np.uint64(index.shift))  # type: ignore[return-value]
+
+
+@helper
+def _find(index: Index, key: int) -> int:
+    """The offset of the key's cell, or of the empty cell where it would go."""
+    at = _home(index, key)
+    while index.cells[at + 1] != 0 and index.cells[at] != key:
+        at = (at + 2) & (len(index.cells) - 1)
+    return at
+
+
+@helper
+def _remove(index: Index, key: int) -> None:
+    """Close the gap by moving later keys back, so that no tombstones build up."""
+    cells, mask = index.cells, len(index.cells) - 1
+    gap = _find(index, key)
+    at = (gap + 2) & mask
+    while cells[at + 1] != 0:
+        if (at - _home(index, cells[at])) & mask >= (at - gap) & mask:
+            cells[gap], cells[gap + 1] = cells[at], cells[at + 1]
+            gap = at
+        at = (at + 2) & mask
+    cells[gap + 1] = 0
+
+
+@kernel
+def find_kernel(index: Index, keys: np.ndarray, places: np.ndarray) -> None:
+    last = len(keys) - 1
+    for i in range(len(keys)):
+        prefetch(index.cells, _home(index, keys[min(i + AHEAD, last)]))
+        places[i] = index.cells[_find(index, keys[i]) + 1]
+
+
+@kernel
+def insert_kernel(index: Index, order: Recency, keys: np.ndarray, moves: Moves) -> int:
+    """Insert the keys one after another, and list the writes that last. Returns their number."""
+    last = len(keys) - 1
+    for i in range(len(keys)):
+        prefetch(index.cells, _home(index, keys[min(i + AHEAD, last)]))
+        slot = index.cells[_find(index, keys[i]) + 1] - 1
+        if slot >= 0:
+            touch(order, slot)
+        else:
+            full = order.ends[USED] == len(index.owners)
+            slot = claim(order)
+            if full:
+                _remove(index, index.owners[slot])
+            at = _find(index, keys[i])
+            index.cells[at], index.cells[at + 1], index.owners[slot] = keys[i], slot + 1, keys[i]
+        moves.targets[i], index.writers[slot] = slot, i
+    count = 0
+    for i in range(len(keys)):
+        slot = moves.targets[i]
+        moves.targets[count], moves.origins[count] = slot, i
+        count += index.writers[slot] == i
+    return count

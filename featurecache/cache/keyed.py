@@ -1,0 +1,153 @@
+"""A cache that its user fills: GraphBolt's `GPUFeatureCache`."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, Generic, Literal, TypeVar, overload
+
+import numpy as np
+import torch
+
+from ..fill import lane_for, resolve_device
+from ..samplers import as_count
+from ..stores import as_bytes, from_bytes
+from .kernels.directory import Moves
+from .kernels.hashing import find_kernel, insert_kernel, new_index
+from .kernels.recency import new_recency, touch_kernel
+from .sizing import MOST_SLOTS
+
+T = TypeVar("T")
+Found = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+
+
+class Pending(Generic[T]):
+    """The result of a call with `async_op=True`."""
+
+    def __init__(self, future: Future[Callable[[], T]]) -> None:
+        self._future = future
+
+    def wait(self) -> T:
+        """The call's result, ready for the current stream, or its error."""
+        return self._future.result()()
+
+
+class GPUFeatureCache:
+    """Holds `cache_shape[0]` rows under any int64 keys, and evicts the least recently used.
+
+    Calls take effect in the order in which they were made, asynchronous or not.
+
+    >>> cache = GPUFeatureCache((2, 4), torch.float32, device="cpu")
+    >>> cache.replace(torch.tensor([7]), torch.ones(1, 4))
+    >>> values, missing_index, missing_keys = cache.query(torch.tensor([7, 9]))
+    >>> missing_index.tolist(), missing_keys.tolist(), cache.miss_rate
+    ([1], [9], 0.5)
+    """
+
+    def __init__(
+        self, cache_shape: Sequence[int], dtype: torch.dtype, device: torch.device | str | None = None
+    ) -> None:
+        shape = [as_count(size, "each size in cache_shape") for size in cache_shape]
+        if not shape or shape[0] > MOST_SLOTS:
+            raise ValueError(f"cache_shape is {tuple(shape)}, but must begin with at most {MOST_SLOTS} rows")
+        self.capacity, self.row_shape = shape[0], tuple(shape[1:])
+        self.dtype, self.device = dtype, resolve_device(device)
+        self.total_miss = self.total_queries = 0
+        self._width = math.prod(self.row_shape) * dtype.itemsize
+        self._lane = lane = lane_for(self.device)
+        self._slots = lane.run(partial(lane.empty, self.capacity, self._width))()
+        self._index, self._order = new_index(self.capacity), new_recency(self.capacity)
+        self._lock = threading.Lock()
+        self._background = ThreadPoolExecutor(1, "featurecache-query")  # starts with the first async call
+        self._latest: Future[Any] | None = None
+
+    @property
+    def miss_rate(self) -> float:
+        """The share of all queried keys that were missing."""
+        return self.total_miss / max(self.total_queries, 1)
+
+    @property
+    def max_size_in_bytes(self) -> int:
+        """The device memory that the rows take."""
+        return self.capacity * self._width
+
+    @overload
+    def query(self, keys: torch.Tensor, async_op: Literal[False] = False) -> Found: ...
+    @overload
+    def query(self, keys: torch.Tensor, async_op: Literal[True]) -> Pending[Found]: ...
+    def query(self, keys: torch.Tensor, async_op: bool = False) -> Found | Pending[Found]:
+        """Returns `(values, missing_index, missing_keys)`, where `values[missing_index]` is zero."""
+        work = partial(self._query, *_host_keys(keys))
+        if async_op:
+            self._latest = future = self._background.submit(work)
+            return Pending(future)
+        self._catch_up()
+        return work()()
+
+    def replace(self, keys: torch.Tensor, values: torch.Tensor) -> None:
+        """Store `values[i]` under `keys[i]`, as if one after another. The cache keeps a copy."""
+        ids, _ = _host_keys(keys)
+        values, wanted = torch.as_tensor(values), (len(ids), *self.row_shape)
+        if values.shape != wanted:
+            raise ValueError(f"values has shape {tuple(values.shape)}, but these keys need shape {wanted}")
+        if values.dtype != self.dtype:
+            raise TypeError(f"values has dtype {values.dtype}, but the cache holds {self.dtype}")
+        if self.capacity == 0:
+            return
+        lane, rows = self._lane, as_bytes(values.to(self.device), self._width)
+        self._catch_up()
+        with self._lock:
+            moves = Moves(np.empty(len(ids), np.int32), np.empty(len(ids), np.int32))
+            try:
+                count = insert_kernel(self._index, self._order, ids, moves)
+                lane.follow()
+                lane.run(lambda: lane.admit(self._slots, rows, *(lane.send(a[:count]) for a in moves)))()
+            except BaseException:
+                # The index lists rows that never arrived.
+                self._index, self._order = new_index(self.capacity), new_recency(self.capacity)
+                raise
+
+    def _catch_up(self) -> None:
+        if self._latest is not None:
+            self._latest.exception()
+            self._latest = None
+
+    def _query(self, ids: np.ndarray, key_dtype: torch.dtype) -> Callable[[], Found]:
+        lane, places = self._lane, np.empty(len(ids), np.int32)
+
+        def assemble() -> Found:
+            rows = lane.assemble(self._slots, lane.empty(0, self._width), lane.send(places))
+            values = from_bytes(rows, self.dtype, self.row_shape)
+            return values, lane.send(missing), lane.send(ids[missing]).to(key_dtype)
+
+        with self._lock:
+            find_kernel(self._index, ids, places)
+            touch_kernel(self._order, places)
+            missing = np.flatnonzero(places == 0)
+            self.total_queries += len(ids)
+            self.total_miss += len(missing)
+            assembled = lane.run(assemble)
+
+        def result() -> Found:
+            found = assembled()
+            lane.lend(found)
+            return found
+
+        return result
+
+    def __repr__(self) -> str:
+        shape = (self.capacity, *self.row_shape)
+        return f"GPUFeatureCache({shape}, {self.dtype}, device='{self.device}', miss_rate={self.miss_rate:.3f})"
+
+
+def _host_keys(keys: torch.Tensor) -> tuple[np.ndarray, torch.dtype]:
+    """A private int64 copy of the keys, and their own dtype."""
+    keys = torch.as_tensor(keys)
+    if keys.ndim != 1:
+        raise ValueError(f"keys must be one-dimensional, but has shape {tuple(keys.shape)}")
+    if len(keys) and (keys.is_floating_point() or keys.is_complex() or keys.dtype == torch.bool):
+        raise TypeError(f"keys must hold integers, but has dtype {keys.dtype}")
+    return keys.cpu().numpy().astype(np.int64), keys.dtype

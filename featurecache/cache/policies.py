@@ -1,0 +1,143 @@
+"""Which rows to keep. A planner turns each batch's ids into hits, misses and admissions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..samplers import BufferPool
+from .kernels.directory import Directory, Moves, commit_kernel, look_up_kernel
+from .kernels.recency import new_recency, oldest_kernel, touch_kernel
+from .kernels.scores import WINDOW, Contest, Demand, count_kernel, lowest_kernel, mark_kernel
+
+POLICIES = {"lru": 0, "frequency": 0, "lookahead": WINDOW}  # with the batches that each looks ahead
+
+_SCAN = 3  # slots that the hand passes for each miss
+_LEAST_SCAN = 256
+_AGE_AFTER = 192  # batches
+
+# `_URGENCY[phase][needs]` scores the soonest batch in `needs`, when the next batch has bit `phase`.
+_URGENCY = np.array(
+    [
+        [next((255 - d for d in range(WINDOW) if needs >> (phase + d) % WINDOW & 1), 0) for needs in range(256)]
+        for phase in range(WINDOW)
+    ],
+    np.uint8,
+)
+
+
+class Plan(NamedTuple):
+    """Assemble the batch from `places` with the `missed` rows staged, and only then make the `moves`."""
+
+    places: np.ndarray
+    missed: np.ndarray
+    moves: Moves
+
+
+class Outlook:
+    """What one pass will ask for next: for each node, a bit for each batch in the window.
+
+    It belongs to the pass, because passes that share a cache have different futures.
+    """
+
+    def __init__(self, num_nodes: int) -> None:
+        self.needs = np.zeros(num_nodes, np.uint8)
+        self._planned = 0
+        self._seen = 0
+
+    def advance(self, batches: Sequence[np.ndarray]) -> tuple[Sequence[np.ndarray], np.ndarray]:
+        """Slide the window past `batches[0]`. Returns the batches not seen before, and the urgencies."""
+        now, known = self._planned, self._seen - self._planned
+        if known:
+            mark_kernel(self.needs, batches[0], ~(1 << now % WINDOW), 0)
+        for ahead in range(max(known, 1), len(batches)):
+            mark_kernel(self.needs, batches[ahead], -1, 1 << (now + ahead) % WINDOW)
+        self._planned, self._seen = now + 1, now + len(batches)
+        return batches[known:], _URGENCY[(now + 1) % WINDOW]
+
+
+class Planner:
+    """The directory of one node type's slots. Subclasses choose the admissions."""
+
+    def __init__(self, num_nodes: int, capacity: int) -> None:
+        self.directory = Directory(np.zeros(num_nodes, np.int32), np.full(capacity, -1, np.int64))
+        self._pool = BufferPool(spare=12)
+
+    def plan(self, batches: Sequence[np.ndarray], outlook: Outlook, size: int) -> Plan:
+        """Plan `batches[0]`, padded to `size` rows, given the batches that follow it."""
+        ids, empty = batches[0], self._pool.empty
+        places, missed = empty(size, np.int32), empty(len(ids))
+        places[len(ids) :] = 0
+        missed = missed[: look_up_kernel(self.directory, ids, places, missed)]
+        moves = Moves(empty(len(ids), np.int32), empty(len(ids), np.int32))
+        count = self._choose(Plan(places, missed, moves), batches, outlook)
+        moves = Moves(moves.targets[:count], moves.origins[:count])
+        commit_kernel(self.directory, missed, moves)
+        return Plan(places, missed, moves)
+
+    def held(self) -> np.ndarray:
+        """The node in each slot that is in use. Slots are first used in order."""
+        owners = self.directory.owners
+        return owners[: np.count_nonzero(owners >= 0)].copy()
+
+    def _choose(self, plan: Plan, batches: Sequence[np.ndarray], outlook: Outlook) -> int:
+        """Write admissions to `plan.moves`, and return their number."""
+        raise NotImplementedError
+
+
+class RecencyPlanner(Planner):
+    """`lru`: admit every miss, and evict the least recently used."""
+
+    def __init__(self, num_nodes: int, capacity: int) -> None:
+        super().__init__(num_nodes, capacity)
+        self._order = new_recency(capacity)
+
+    def _choose(self, plan: Plan, batches: Sequence[np.ndarray], outlook: Outlook) -> int:
+        touch_kernel(self._order, plan.places)
+        return oldest_kernel(self._order, len(plan.missed), plan.moves)
+
+
+class ScorePlanner(Planner):
+    """`lookahead` keeps the rows needed soonest, and then the most used. `frequency` sees no future.
+
+    Misses compete with the slots under a clock hand, so a batch's cost does not follow the capacity.
+    """
+
+    def __init__(self, num_nodes: int, capacity: int) -> None:
+        super().__init__(num_nodes, capacity)
+        self._uses = np.zeros(num_nodes, np.uint8)
+        self._hand = 0
+        self._batches = self._queries = 0
+
+    def _choose(self, plan: Plan, batches: Sequence[np.ndarray], outlook: Outlook) -> int:
+        fresh, urgency = outlook.advance(batches)
+        for ids in fresh:
+            self._count(ids)
+        owners, misses = self.directory.owners, len(plan.missed)
+        if misses == 0 or len(owners) == 0:
+            return 0
+        scan = max(_SCAN * misses, _LEAST_SCAN)
+        filling = owners[self._hand] < 0  # the hand then rests on the first free slot
+        if filling and misses <= len(owners) - self._hand:
+            scan = misses
+        start = max(min(self._hand, len(owners) - scan), 0)
+        under = owners[start : start + scan]
+        scores = (self._pool.empty(count, np.uint8) for count in (len(under), misses))
+        contest = Contest(*scores, np.zeros((4, 256), np.int64))  # type: ignore[call-arg]
+        count = lowest_kernel(Demand(self._uses, outlook.needs, urgency), under, plan.missed, contest, plan.moves)
+        plan.moves.targets[:count] += start
+        self._hand = (start + len(under)) % len(owners)
+        return count
+
+    def _count(self, ids: np.ndarray) -> None:
+        count_kernel(self._uses, ids)
+        self._batches += 1
+        self._queries += len(ids)
+        # Halving lets the counts follow a change of seeds. It visits every node, so queries must pay for it.
+        if self._batches >= _AGE_AFTER and self._queries >= 4 * len(self._uses):
+            self._uses >>= 1
+            self._batches, self._queries = _AGE_AFTER // 2, 2 * len(self._uses)
+
+
+def new_planner(policy: str, num_nodes: int, capacity: int) -> Planner:
+    return (RecencyPlanner if policy == "lru" else ScorePlanner)(num_nodes, capacity)

@@ -1,0 +1,93 @@
+"""The lane for CUDA: pinned staging, one side stream for each device, and events."""
+
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from .lane import Lane
+
+T = TypeVar("T")
+
+
+class CudaLane(Lane):
+    """Work is queued on the side stream by the thread that brings it; the training thread never blocks on it.
+
+    Memory is left to torch's allocators. A pinned block is not reused until the `non_blocking` copy from it
+    is done. A device block belongs to the side stream, so its reuse is ordered behind the lane's own work,
+    and `lend` orders it behind the training step as well.
+    """
+
+    _streams: dict[torch.device, "torch.cuda.Stream"] = {}  # noqa: RUF012 (shared on purpose)
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        # Torch caches memory for each stream, so a stream for each loader would strand it.
+        self._stream = self._streams.setdefault(device, torch.cuda.Stream(device))
+
+    def run(self, work: Callable[[], T]) -> Callable[[], T]:
+        with torch.cuda.device(self.device), torch.cuda.stream(self._stream), torch.inference_mode(False):
+            value = work()
+            done = self._stream.record_event()
+
+        def result() -> T:
+            torch.cuda.current_stream(self.device).wait_event(done)
+            return value
+
+        return result
+
+    def lend(self, tensors: Iterable[torch.Tensor]) -> None:
+        stream = torch.cuda.current_stream(self.device)
+        for tensor in tensors:
+            tensor.record_stream(stream)
+
+    def follow(self) -> None:
+        self._stream.wait_stream(torch.cuda.current_stream(self.device))
+
+    def checkpoint(self) -> Callable[[], None]:
+        event = torch.cuda.Event(blocking=True)  # the waiting thread sleeps instead of spinning
+        event.record(torch.cuda.current_stream(self.device))
+        return event.synchronize
+
+    def drain(self) -> None:
+        self._stream.synchronize()
+
+    def staging(self, rows: int, width: int) -> torch.Tensor:
+        with torch.cuda.device(self.device):  # or a new thread would open a context on GPU 0
+            return torch.empty((rows, width), dtype=torch.uint8, device="cpu", pin_memory=True)
+
+    def upload(self, staging: torch.Tensor) -> torch.Tensor:
+        return staging.to(self.device, non_blocking=True)
+
+    def send(self, array: np.ndarray) -> torch.Tensor:
+        dtype = torch.from_numpy(array).dtype
+        if array.size == 0:
+            return torch.empty(0, dtype=dtype, device=self.device)
+        pinned = self.staging(1, array.nbytes)[0].view(dtype)
+        pinned.numpy()[:] = array
+        return self.upload(pinned)
+
+
+class TritonLane(CudaLane):
+    """Assembles in one pass over memory, where torch's own operations take four."""
+
+    def assemble(self, slots: torch.Tensor, staged: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        from .triton_kernels import assemble_kernel, launch
+
+        out = self.empty(len(places), slots.shape[1])
+        launch(assemble_kernel, [out, slots, staged], [places])
+        return out
+
+    def admit(
+        self, slots: torch.Tensor, staged: torch.Tensor, targets: torch.Tensor, origins: torch.Tensor
+    ) -> None:
+        from .triton_kernels import admit_kernel, launch
+
+        launch(admit_kernel, [slots, staged], [targets, origins])
+
+
+def cuda_lane(device: torch.device) -> CudaLane:
+    """Torch's CUDA builds for Windows come without Triton."""
+    return TritonLane(device) if find_spec("triton") else CudaLane(device)

@@ -1,0 +1,91 @@
+"""A lane is the ordered queue on which batches are put together on a device."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from ..workers import settle
+
+T = TypeVar("T")
+
+
+class Lane:
+    """The lane for any torch device, in plain torch operations. Tables are 2-D tensors of bytes.
+
+    Not every backend may be driven from two threads, so work is only queued here, and is done by the
+    training thread when it asks for a result. Host gathers still run in the background.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._queue: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+        self._draining = threading.Lock()
+
+    def run(self, work: Callable[[], T]) -> Callable[[], T]:
+        """Queue work behind all earlier work. Call the result to get a value that is safe to use.
+
+        `upload`, `empty`, `assemble`, `admit` and `drain` may only be called from such work.
+        """
+        future: Future[T] = Future()
+        self._queue.append((future, work))
+
+        def result() -> T:
+            with self._draining, torch.inference_mode(False):
+                while not future.done():
+                    settle(*self._queue.popleft())
+            return future.result()
+
+        return result
+
+    def lend(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Note that the calling thread is about to use tensors that the lane made."""
+
+    def follow(self) -> None:
+        """Order later work behind what this thread has queued on the device, so that it may read the results."""
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Returns a function that blocks until the device has done what this thread has queued so far."""
+        return lambda: None
+
+    def drain(self) -> None:
+        """Block until the device has caught up with the lane."""
+
+    def free_bytes(self) -> int:
+        """The device's free memory, or 0 if it has none of its own."""
+        measure = getattr(getattr(torch, self.device.type, None), "mem_get_info", None)
+        return measure(self.device)[0] if measure else 0
+
+    def staging(self, rows: int, width: int) -> torch.Tensor:
+        """A host table that `upload` is fast from."""
+        return torch.empty((rows, width), dtype=torch.uint8, device="cpu")
+
+    def upload(self, staging: torch.Tensor) -> torch.Tensor:
+        """Move a staging table to the device. The caller must not touch it again."""
+        return staging.to(self.device)
+
+    def send(self, array: np.ndarray) -> torch.Tensor:
+        """Move a one-dimensional array to the device. The result may share its memory."""
+        return torch.from_numpy(array).to(self.device)
+
+    def empty(self, rows: int, width: int) -> torch.Tensor:
+        """An uninitialised table on the device."""
+        return torch.empty((rows, width), dtype=torch.uint8, device=self.device)
+
+    def assemble(self, slots: torch.Tensor, staged: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        """A row for each place `p`: `slots[p - 1]` if `p > 0`, `staged[~p]` if `p < 0`, and else zeros."""
+        places = places.long()
+        misses = torch.cat([staged.new_zeros(1, staged.shape[1]), staged])[(-places).clamp(min=0)]
+        if len(slots) == 0:
+            return misses
+        return torch.where((places > 0)[:, None], slots[(places - 1).clamp(min=0)], misses)
+
+    def admit(
+        self, slots: torch.Tensor, staged: torch.Tensor, targets: torch.Tensor, origins: torch.Tensor
+    ) -> None:
+        """`slots[targets] = staged[origins]`, for distinct targets."""
+        slots[targets.long()] = staged[origins.long()]

@@ -1,0 +1,131 @@
+"""Fill the batches of one pass in the background, and hand them over fresh."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .batch import Batch
+from .buckets import Buckets, pad
+from .cache import POLICIES, FeatureCache, Outlook, Query
+from .fill import Lane
+from .packing import attach, ids_for, send_structure
+from .samplers import Graph, Sample
+from .stats import Counts
+from .stores import Column, Table, Tables, from_bytes
+from .workers import Turn, Turns, Workers
+
+
+def cacheable(tables: Tables) -> Tables:
+    """The tables that go through a cache."""
+    return {column: table for column, table in tables.items() if column.group == "features" and table.on_host}
+
+
+class Filled(NamedTuple):
+    """A batch on its way, with rows from `tables`. `collect` ends the work that the lane was given."""
+
+    real: Sample
+    padded: Sample
+    tables: Tables
+    collect: Callable[[], tuple[Batch, list[torch.Tensor], dict[Column, torch.Tensor]]]
+    misses: dict[int, int]
+    reread_bytes: int
+
+
+class Filler:
+    """Pads each sample, fetches its rows, and queues the result on the lane."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        seed_types: Sequence[int],
+        lane: Lane,
+        workers: Workers,
+        buckets: Buckets | None,
+        batches: int,
+    ) -> None:
+        self._graph, self._seed_types, self._lane = graph, seed_types, lane
+        self._workers, self._buckets = workers, buckets
+        self._left = batches
+        self._order = Turns()
+        self._outlooks: dict[int, Outlook] = {}
+        self._cache: FeatureCache | None = None
+
+    def submit(self, window: Sequence[Future[Sample]], tables: Tables, cache: FeatureCache | None) -> Future[Filled]:
+        """Start filling the first sample of a window. Called on the training thread, in batch order."""
+        left = self._left if cache is not self._cache else 0  # a cache is told when a pass begins to use it
+        self._cache, self._left = cache, self._left - 1
+        window = window[: 1 + (POLICIES[cache.policy] if cache else 0)]
+        work = partial(self._fill, window, tables, cache, left, self._lane.checkpoint())
+        return self._workers.filling.submit(work, self._order.take())
+
+    def hand_over(self, filled: Filled, tables: Tables) -> tuple[Batch, dict[str, Counts]]:
+        """Finish a batch from the tables as they are now, and count its rows for each node type."""
+        batch, tensors, fetched = filled.collect()
+        counts: dict[str, Counts] = {}
+        for column, table in tables.items():
+            ids = ids_for(column, filled.real)
+            fresh = filled.tables.get(column) is table and column in fetched
+            if table.on_host:
+                rows = fetched[column] if fresh else self._read(column, table, filled.real, filled.padded)()
+                tensors.append(rows)
+                rows = from_bytes(rows, table.dtype, table.row_shape)
+            else:
+                rows = table.select(ids, len(ids_for(column, filled.padded)), self._lane.device)
+            attach(self._graph, batch, column, rows)
+            if column.group == "features":
+                crossed = 0 if not table.on_host and table.source.device == self._lane.device else len(ids)
+                misses = filled.misses.get(column.kind, crossed) if fresh else crossed
+                count = counts.setdefault(self._graph.node_types[column.kind], Counts(len(ids)))
+                count.misses = max(count.misses, misses)
+                count.missed_bytes += misses * table.width
+        self._lane.lend(tensors)
+        return batch, counts
+
+    def _fill(
+        self,
+        window: Sequence[Future[Sample]],
+        tables: Tables,
+        cache: FeatureCache | None,
+        left: int,
+        step_done: Callable[[], None],
+        turn: Turn,
+    ) -> Filled:
+        cached, answer = cacheable(tables) if cache else {}, None
+        try:
+            step_done()  # or a training loop that never synchronises would let batches pile up on the device
+            samples = [future.result() for future in window]
+            real = samples[0]
+            turn.wait()  # buckets and plans go in batch order
+            shape = self._buckets.choose(real) if self._buckets else None
+            if cache:
+                sizes, expected = (shape or real).counts[-1], left * sum(real.counts[-1])
+                query = Query(cached, [sample.nodes for sample in samples], sizes, self._outlooks, expected)
+                answer = cache.fetch(query, self._stage, turn.end)
+        finally:
+            turn.end()
+        padded = pad(self._graph, real, shape, self._workers.pool) if shape else real
+        plain = {c: self._read(c, t, real, padded) for c, t in tables.items() if t.on_host and c not in cached}
+        structure = self._lane.run(partial(send_structure, self._lane, self._graph, self._seed_types, real, padded))
+
+        def collect() -> tuple[Batch, list[torch.Tensor], dict[Column, torch.Tensor]]:
+            rows = dict(zip(cached, answer and answer.rows() or (), strict=False))
+            return *structure(), rows | {column: result() for column, result in plain.items()}
+
+        return Filled(real, padded, tables, collect, *(answer[1:] if answer else ({}, 0)))
+
+    def _read(self, column: Column, table: Table, real: Sample, padded: Sample) -> Callable[[], torch.Tensor]:
+        """Start moving a column's rows, past any cache."""
+        host = self._stage(table, ids_for(column, real), len(ids_for(column, padded)))
+        return self._lane.run(partial(self._lane.upload, host))
+
+    def _stage(self, table: Table, ids: np.ndarray, size: int = 0) -> torch.Tensor:
+        """Gather rows on the host, followed by zeros up to `size`."""
+        host = self._lane.staging(max(size, len(ids)), table.width)
+        rows = host.numpy()
+        self._workers.split(lambda part: table.read(ids[part], rows[part]), len(ids), table.width)
+        rows[len(ids) :] = 0
+        return host

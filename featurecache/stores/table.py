@@ -1,0 +1,98 @@
+"""A user's tensor or array, read as rows of bytes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import torch
+
+from .kernels import Rows, gather_kernel
+
+
+def rows_of(buffer: torch.Tensor) -> Rows:
+    """A two-dimensional host tensor of bytes, as kernels take it. The caller keeps the tensor alive."""
+    return Rows(buffer.data_ptr(), buffer.shape[1], buffer.shape[1])
+
+
+def as_bytes(values: torch.Tensor, width: int) -> torch.Tensor:
+    """Rows of any dtype and layout as contiguous rows of `width` bytes."""
+    values = values.detach().resolve_conj().resolve_neg()
+    if values.numel() == 0:
+        return values.new_empty((len(values), width), dtype=torch.uint8)
+    # A stride along a dimension of one element can be anything, so the strides are spelled out.
+    return values.contiguous().as_strided((values.numel(),), (1,)).view(torch.uint8).view(-1, width)
+
+
+def from_bytes(rows: torch.Tensor, dtype: torch.dtype, row_shape: tuple[int, ...]) -> torch.Tensor:
+    """The inverse of `as_bytes`, without a copy."""
+    if rows.numel() == 0:
+        return rows.new_empty((len(rows), *row_shape), dtype=dtype)
+    return rows.view(dtype).view(rows.shape[0], *row_shape)
+
+
+def stamp_of(source: Any) -> Hashable:
+    """A value that changes whenever a source is replaced, reshaped or written to in a way torch counts."""
+    if isinstance(source, torch.Tensor) and source.layout == torch.strided:
+        version = None if source.is_inference() else source._version
+        layout = (source.data_ptr(), source.shape, source.stride(), source.dtype)
+        return id(source), layout, version, source.requires_grad
+    return id(source), getattr(source, "shape", None), getattr(source, "dtype", None)
+
+
+class Table:
+    """One source as it was at one moment. A source whose stamp has changed gets a new `Table`."""
+
+    def __init__(self, source: Any, name: str, rows: int) -> None:
+        if not isinstance(source, torch.Tensor | np.ndarray):
+            raise TypeError(f"{name} must be a tensor or an array, but is a {type(source).__name__}")
+        if source.ndim == 0 or source.shape[0] < rows:
+            raise ValueError(f"{name} has shape {tuple(source.shape)}, but needs {rows} rows")
+        self.source = source
+        self.stamp = stamp_of(source)
+        self.row_shape = tuple(source.shape[1:])
+        self._memory: torch.Tensor | np.ndarray
+        if isinstance(source, torch.Tensor):
+            if source.layout != torch.strided or source.is_quantized:
+                raise TypeError(f"{name} is sparse or quantized: pass a dense tensor")
+            self.dtype = source.dtype
+            self._memory = source.detach()  # keeps the storage, even if `source.data` is replaced
+            strides = tuple(stride * source.element_size() for stride in source.stride())
+            plain = not (source.requires_grad or source.is_conj() or source.is_neg())
+            # Whether background threads may copy its bytes. Other tables are indexed by torch at hand-over.
+            self.on_host = plain and source.device.type == "cpu"
+        else:
+            try:
+                self.dtype = torch.from_numpy(np.empty(0, source.dtype)).dtype
+            except (TypeError, ValueError) as error:
+                raise TypeError(f"{name} has dtype {source.dtype}, which torch cannot hold") from error
+            self._memory, strides, self.on_host = source.view(), source.strides, True
+        self.width = math.prod(self.row_shape) * self.dtype.itemsize
+        self._stride = strides[0]
+        self._run, self._runs = _runs(self.row_shape, strides[1:], self.dtype.itemsize)
+
+    def read(self, ids: np.ndarray, out: np.ndarray) -> None:
+        """Copy the rows with these checked ids into contiguous rows of bytes."""
+        memory = self._memory
+        address = memory.data_ptr() if isinstance(memory, torch.Tensor) else memory.ctypes.data
+        target = Rows(out.ctypes.data, self.width, self.width)
+        gather_kernel(target, Rows(address, self._stride, self._run), ids, self._runs)
+
+    def select(self, ids: np.ndarray, size: int, device: torch.device) -> torch.Tensor:
+        """The rows through torch and its autograd, on the calling thread, followed by zeros up to `size`."""
+        index = torch.from_numpy(ids).to(self.source.device, non_blocking=True)
+        rows = self.source.index_select(0, index).to(device)
+        return rows if size == len(ids) else torch.cat([rows, rows.new_zeros(size - len(ids), *self.row_shape)])
+
+
+def _runs(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, np.ndarray]:
+    """Split a row into its longest contiguous pieces: their size, and their offsets in C order."""
+    run, dims = itemsize, list(zip(shape, strides, strict=True))
+    while dims and (dims[-1][0] == 1 or dims[-1][1] == run):
+        run *= dims.pop()[0]
+    offsets = np.zeros(1, np.int64)
+    for size, stride in dims:
+        offsets = (offsets[:, None] + np.arange(size) * stride).ravel()
+    return run, offsets

@@ -1,0 +1,133 @@
+"""The threads of one pass over a loader."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from itertools import islice, pairwise
+from typing import Any, TypeVar
+
+from .samplers import BufferPool
+
+T = TypeVar("T")
+
+FILLS_AHEAD = 2
+_MOST_THREADS = 16  # each sampling thread holds a relabel map; more than this only add memory
+_GRAIN = 4 << 20  # bytes that are worth a thread of their own
+
+_thread = threading.local()
+
+
+def default_threads() -> int:
+    """This process's share of the cores that it may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), _MOST_THREADS))
+
+
+def settle(future: Future[T], work: Callable[[], T]) -> None:
+    """Run work on this thread and put its outcome in a future. Ctrl-C is raised here as well."""
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
+        if not isinstance(error, Exception):
+            raise
+
+
+def windows(items: Iterable[T], ahead: int) -> Iterator[list[T]]:
+    """Each item with up to `ahead` that follow it. Items that start work are thus started early."""
+    items = iter(items)
+    window = deque(islice(items, ahead))
+    while True:
+        window.extend(islice(items, 1))
+        if not window:
+            return
+        yield list(window)
+        window.popleft()
+
+
+class _Inline(Executor):
+    def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        nested, _thread.working = getattr(_thread, "working", False), True
+        try:
+            settle(future, lambda: work(*args, **kwargs))
+        finally:
+            _thread.working = nested
+        return future
+
+
+def _pool(name: str, threads: int) -> Executor:
+    if threads == 0:
+        return _Inline()
+    return ThreadPoolExecutor(threads, f"featurecache-{name}", lambda: setattr(_thread, "working", True))
+
+
+class Workers:
+    """A pool for each stage, so that a stage waiting for an earlier one never starves it.
+
+    No task ever waits for the training thread. With no threads, work is done as it is submitted.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self.samples_ahead, self.fills_ahead = threads, FILLS_AHEAD if threads else 0
+        self.pool = BufferPool(spare=8)
+        self._parts = max(1, threads // FILLS_AHEAD)
+        self.sampling = _pool("sample", threads)
+        self.filling = _pool("fill", min(threads, FILLS_AHEAD))
+        self._copying = _pool("copy", (self._parts - 1) * FILLS_AHEAD)
+
+    def split(self, work: Callable[[slice], None], rows: int, width: int) -> None:
+        """Do work on `rows` rows of `width` bytes, in slices on several threads if it is large."""
+        parts = min(self._parts, rows * width // _GRAIN)
+        if parts < 2:
+            return work(slice(rows))
+        first, *rest = (slice(*ends) for ends in pairwise(rows * i // parts for i in range(parts + 1)))
+        others = [self._copying.submit(work, part) for part in rest]
+        work(first)
+        for other in others:
+            other.result()
+
+    def __enter__(self) -> Workers:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # The garbage collector may close an abandoned pass in the middle of another one's task. Joining
+        # there could wait for that very task, so the threads are then left to end by themselves.
+        wait = not getattr(_thread, "working", False)
+        self.sampling.shutdown(wait=wait, cancel_futures=True)
+        self.filling.shutdown(wait=wait)  # never cancelled: later fills wait for their turns
+        self._copying.shutdown(wait=wait)
+
+
+class Turns:
+    """Lets tasks on different threads pass one point in the order in which they took their turns."""
+
+    def __init__(self) -> None:
+        self._last: threading.Event | None = None
+
+    def take(self) -> Turn:
+        """The caller must not race another `take`, and must `end` the turn whatever happens."""
+        turn = Turn(self._last)
+        self._last = turn.ended
+        return turn
+
+
+class Turn:
+    def __init__(self, previous: threading.Event | None) -> None:
+        self._previous = previous
+        self.ended = threading.Event()
+
+    def wait(self) -> None:
+        """Block until every earlier turn has ended."""
+        if self._previous is not None:
+            self._previous.wait()
+
+    def end(self) -> None:
+        try:
+            self.wait()
+        finally:
+            self.ended.set()

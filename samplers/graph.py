@@ -1,0 +1,118 @@
+"""The graph that samplers walk."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .checks import as_count, as_integers
+from .csc import CSC, as_edge_list
+
+T = TypeVar("T")
+RelationName = tuple[str, str, str]
+
+_PLAIN: RelationName = ("node", "edge", "node")
+
+
+class Relation(NamedTuple):
+    """Edges from the node type numbered `src` to the one numbered `dst`."""
+
+    name: RelationName
+    src: int
+    dst: int
+    csc: CSC
+
+
+class Graph:
+    """An immutable directed multigraph, with one CSC for each relation.
+
+    A plain graph is a typed graph with one node type and one relation. Inside the package, values are
+    always lists in the order of `node_types` or `relations`; the `*_by_*` and `per_*` methods translate
+    to and from what users see, which is a dict for a typed graph and the bare value for a plain one.
+
+    >>> Graph.from_edges([[0, 1, 2], [1, 2, 0]])
+    Graph(nodes=3, edges=3)
+    """
+
+    def __init__(self, sizes: Mapping[str, int], edges: Mapping[RelationName, CSC], typed: bool) -> None:
+        self.typed = typed
+        self.node_types = list(sizes)
+        self.sizes = list(sizes.values())
+        number = self.node_types.index
+        self.relations = [Relation(name, number(name[0]), number(name[2]), edges[name]) for name in edges]
+
+    @classmethod
+    def from_edges(cls, edge_index: Any, num_nodes: int | Mapping[str, int] | None = None) -> Graph:
+        """Build from a 2 x E edge list in which row 0 sends to row 1. Edge ids are its column numbers.
+
+        For a typed graph, give `{(source type, name, target type): edge_index}` and `{type: count}`.
+        A count that is left out is one more than the largest id.
+        """
+        typed = isinstance(edge_index, Mapping)
+        if num_nodes is not None and typed != isinstance(num_nodes, Mapping):
+            raise TypeError(f"num_nodes must be a dict exactly when edge_index is one, but is {num_nodes!r}")
+        if not isinstance(num_nodes, Mapping):
+            num_nodes = {} if num_nodes is None else {_PLAIN[0]: num_nodes}
+        given = {kind: as_count(count, "num_nodes") for kind, count in num_nodes.items()}
+        sizes, lists = dict(given), {}
+        for name, edges in (edge_index if typed else {_PLAIN: edge_index}).items():
+            if not (isinstance(name, tuple) and len(name) == 3):
+                raise ValueError(f"a relation is named (source type, name, target type), not {name!r}")
+            label = f"edge_index[{name}]" if typed else "edge_index"
+            ends = []
+            for row, (kind, ids) in enumerate(zip(name[::2], as_edge_list(edges, label), strict=True)):
+                ends.append(as_integers(ids, f"row {row} of {label}", given.get(kind)))
+                if kind not in given:
+                    sizes[kind] = max(sizes.get(kind, 0), int(np.max(ends[-1], initial=-1)) + 1)
+            lists[name] = ends
+        built = {name: CSC.from_edges(u, v, sizes[name[0]], sizes[name[2]]) for name, (u, v) in lists.items()}
+        return cls(sizes, built, typed)
+
+    @classmethod
+    def from_csc(cls, indptr: Any, indices: Any, edge_ids: Any = None) -> Graph:
+        """Wrap in-neighbour lists. Int32 and int64 arrays are not copied, so do not change them later."""
+        csc = CSC.checked(indptr, indices, edge_ids)
+        return cls({_PLAIN[0]: len(csc.indptr) - 1}, {_PLAIN: csc}, typed=False)
+
+    @property
+    def num_nodes(self) -> int:
+        """The number of nodes of all types."""
+        return sum(self.sizes)
+
+    @property
+    def num_edges(self) -> int:
+        """The number of edges of all relations."""
+        return sum(len(relation.csc.indices) for relation in self.relations)
+
+    def per_type(self, value: Any, name: str) -> dict[int, Any]:
+        """A user's value for each node type that has one, by the type's number."""
+        return self._numbered(value, name, self.node_types, "node type")
+
+    def per_relation(self, value: Any, name: str) -> dict[int, Any]:
+        """A user's value for each relation that has one, by the relation's number."""
+        return self._numbered(value, name, [relation.name for relation in self.relations], "relation")
+
+    def by_type(self, values: Mapping[int, T]) -> Any:
+        """The inverse of `per_type`."""
+        return {self.node_types[kind]: value for kind, value in values.items()} if self.typed else values[0]
+
+    def by_relation(self, values: Mapping[int, T]) -> Any:
+        """The inverse of `per_relation`."""
+        return {self.relations[at].name: value for at, value in values.items()} if self.typed else values[0]
+
+    def _numbered(self, value: Any, name: str, keys: Sequence[Any], noun: str) -> dict[int, Any]:
+        if self.typed != isinstance(value, Mapping):
+            wanted = f"be a dict keyed by {noun} ({keys})" if self.typed else "not be a dict"
+            raise TypeError(f"{name} must {wanted}, because the graph is {'' if self.typed else 'not '}typed")
+        if not self.typed:
+            return {0: value}
+        for key in value:
+            if key not in keys:
+                raise ValueError(f"{name} names the {noun} {key!r}, but the graph has {keys}")
+        return {number: value[key] for number, key in enumerate(keys) if key in value}
+
+    def __repr__(self) -> str:
+        relations = f", relations={len(self.relations)}" if self.typed else ""
+        return f"Graph(nodes={self.by_type(dict(enumerate(self.sizes)))}, edges={self.num_edges}{relations})"

@@ -1,0 +1,1 @@
+"""Numba loops. They check no bounds: their callers check every id and offset first."""

@@ -1,0 +1,99 @@
+"""Choose which edges of each destination to keep, and read them.
+
+Reading a picked edge is a cache miss. So `keep` only starts the load, and finishes the pick made `LAG`
+picks earlier: the waiting then overlaps the arithmetic of choosing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import helper, kernel, prefetch, select
+from .rng import below, draw
+
+AHEAD = 32
+LAG = 96
+
+
+class Adjacency(NamedTuple):
+    """A relation's CSC. Empty `edge_ids` mean that an edge's id is its position."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    edge_ids: np.ndarray
+
+
+class Spans(NamedTuple):
+    """Node `nodes[i]` may pick from the `degrees[i]` edges that begin at position `starts[i]`."""
+
+    nodes: np.ndarray
+    starts: np.ndarray
+    degrees: np.ndarray
+
+
+class Edges(NamedTuple):
+    """One relation's edges in one layer, grouped by destination, as int64 arrays."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    edge_ids: np.ndarray
+
+
+@helper
+def _read(graph: Adjacency, out: Edges, at: int) -> None:
+    position = np.uint64(out.edge_ids[np.uint64(at)])
+    out.indices[np.uint64(at)] = graph.indices[position]
+    if len(graph.edge_ids):
+        out.edge_ids[np.uint64(at)] = graph.edge_ids[position]
+
+
+@helper
+def keep(graph: Adjacency, out: Edges, at: int, position: int) -> None:
+    """Make the edge at `position` pick number `at`. Picks are numbered in order; `flush` ends them."""
+    out.edge_ids[np.uint64(at)] = position
+    prefetch(graph.indices, position)
+    if at >= LAG:
+        _read(graph, out, at - LAG)
+
+
+@helper
+def flush(graph: Adjacency, out: Edges, total: int) -> None:
+    for at in range(max(total - LAG, 0), total):
+        _read(graph, out, at)
+
+
+@kernel
+def span_kernel(graph: Adjacency, spans: Spans, fanout: int, indptr: np.ndarray) -> int:
+    """Look up each node's edges and lay out at most `fanout` picks for it. Returns their total."""
+    nodes, starts, degrees = spans
+    last = len(nodes) - 1
+    total = indptr[0] = 0
+    for i in range(len(nodes)):
+        prefetch(graph.indptr, nodes[min(i + AHEAD, last)])
+        starts[i] = graph.indptr[nodes[i]]
+        degrees[i] = graph.indptr[nodes[i] + 1] - starts[i]
+        total += min(degrees[i], fanout)
+        indptr[i + 1] = total
+    return total
+
+
+@kernel
+def uniform_kernel(graph: Adjacency, spans: Spans, key: int, taken: np.ndarray, out: Edges) -> None:
+    """Uniform picks without replacement, by Floyd's algorithm: the time follows the fanout.
+
+    `taken[j]` equals the node's stamp if it has picked its edge `j`. `taken[-1]` keeps the newest stamp.
+    """
+    stamp = taken[-1]
+    for i in range(len(spans.nodes)):
+        first, start, degree = out.indptr[i], spans.starts[i], spans.degrees[i]
+        count = out.indptr[i + 1] - first
+        stream = draw(key, spans.nodes[i])
+        stamp += 1
+        for j in range(count):
+            newest = degree - count + j
+            pick = below(draw(stream, j), newest + 1)
+            pick = select(taken[np.uint64(pick)] == stamp, newest, pick)
+            taken[np.uint64(pick)] = stamp
+            keep(graph, out, first + j, start + pick)
+    taken[-1] = stamp
+    flush(graph, out, out.indptr[-1])
