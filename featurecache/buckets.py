@@ -30,7 +30,10 @@ class Buckets:
         self._graph, self._most_seeds = graph, most_seeds
         self._hops = len(probes[0].hops)
         sizes = np.array([self._measure(probe) for probe in probes])
-        largest, likely = sizes.max(0), sizes.mean(0) + _DEVIATIONS * sizes.std(0, ddof=min(len(sizes) - 1, 1))
+        largest, likely = (
+            sizes.max(0),
+            sizes.mean(0) + _DEVIATIONS * sizes.std(0, ddof=min(len(sizes) - 1, 1)),
+        )
         self._bounds: list[np.ndarray] = []
         self.shapes: list[Shape] = []
         self._add(np.clip(likely, _LEAST_HEADROOM * largest, _MOST_HEADROOM * largest))

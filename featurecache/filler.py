@@ -54,7 +54,9 @@ class Filler:
         self._outlooks: dict[int, Outlook] = {}
         self._cache: FeatureCache | None = None
 
-    def submit(self, window: Sequence[Future[Sample]], tables: Tables, cache: FeatureCache | None) -> Future[Filled]:
+    def submit(
+        self, window: Sequence[Future[Sample]], tables: Tables, cache: FeatureCache | None
+    ) -> Future[Filled]:
         """Start filling the first sample of a window. Called on the training thread, in batch order."""
         left = self._left if cache is not self._cache else 0  # a cache is told when a pass begins to use it
         self._cache, self._left = cache, self._left - 1
@@ -108,11 +110,15 @@ class Filler:
         finally:
             turn.end()
         padded = pad(self._graph, real, shape, self._workers.pool) if shape else real
-        plain = {c: self._read(c, t, real, padded) for c, t in tables.items() if t.on_host and c not in cached}
-        structure = self._lane.run(partial(send_structure, self._lane, self._graph, self._seed_types, real, padded))
+        plain = {
+            c: self._read(c, t, real, padded) for c, t in tables.items() if t.on_host and c not in cached
+        }
+        structure = self._lane.run(
+            partial(send_structure, self._lane, self._graph, self._seed_types, real, padded)
+        )
 
         def collect() -> tuple[Batch, list[torch.Tensor], dict[Column, torch.Tensor]]:
-            rows = dict(zip(cached, answer and answer.rows() or (), strict=False))
+            rows = dict(zip(cached, (answer and answer.rows()) or (), strict=False))
             return *structure(), rows | {column: result() for column, result in plain.items()}
 
         return Filled(real, padded, tables, collect, *(answer[1:] if answer else ({}, 0)))

@@ -18,7 +18,9 @@ from .stores import Tables, current_tables
 from .workers import Workers, default_threads, windows
 
 _PROBES = 16  # batches from which buckets are learned
-_TINY_BATCH = 20_000  # edges, counting 256 bytes of rows as one; threads cost such batches more than they save
+_TINY_BATCH = (
+    20_000  # edges, counting 256 bytes of rows as one; threads cost such batches more than they save
+)
 
 
 class DataLoader:
@@ -72,10 +74,14 @@ class DataLoader:
         self.graph, self.sampler = graph, sampler
         self.features = {} if features is None else features
         self.labels = {} if labels is None else labels
-        self.seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else as_count(seed, "seed", -(2**63))
+        self.seed = (
+            int(torch.randint(2**62, (), device="cpu")) if seed is None else as_count(seed, "seed", -(2**63))
+        )
         self.device = resolve_device(device)
         self.stats = Stats()
-        self._schedule = Schedule(NodeSeeds(graph, seeds), as_count(batch_size, "batch_size", 1), shuffle, drop_last)
+        self._schedule = Schedule(
+            NodeSeeds(graph, seeds), as_count(batch_size, "batch_size", 1), shuffle, drop_last
+        )
         self._threads = None if threads is None else as_count(threads, "threads")
         self._budget = None if cache == "auto" and self.device.type == "cpu" else Budget.parse(cache)
         self._policy, self._padded = policy, buckets
@@ -100,9 +106,11 @@ class DataLoader:
 
     def __iter__(self) -> Iterator[Batch]:
         sample = self.sampler.bind(self.graph)
+        if len(self) and self._surveyed != repr(self.sampler):
+            self._survey(sample)
         self.stats.epochs.append(EpochStats())
         self._epoch += 1
-        return self._batches(sample, self._epoch - 1, self.stats.epochs[-1])
+        return self._batches(sample, self._buckets, self._epoch - 1, self.stats.epochs[-1])
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass the one with this number. Passes otherwise count up from 0."""
@@ -114,13 +122,14 @@ class DataLoader:
         if self._cache:
             self._cache.clear()
 
-    def _batches(self, sample: Callable[..., Sample], epoch: int, stats: EpochStats) -> Iterator[Batch]:
+    def _batches(
+        self, sample: Callable[..., Sample], buckets: Buckets | None, epoch: int, stats: EpochStats
+    ) -> Iterator[Batch]:
         if len(self) == 0:
             return
-        self._survey(sample)
         request = self._schedule.epoch(self.seed, epoch)
         with Workers(self._thread_count()) as workers:
-            filler = Filler(self.graph, self._schedule.seeds.types, self._lane, workers, self._buckets, len(self))
+            filler = Filler(self.graph, self._schedule.seeds.types, self._lane, workers, buckets, len(self))
             samples = (workers.sampling.submit(lambda i: sample(request(i)), i) for i in range(len(self)))
             lookahead = POLICIES[self._policy] if self._budget else 0
             fills = (
@@ -148,19 +157,23 @@ class DataLoader:
                 widths: dict[int, int] = {}
                 for column, table in tables.items():
                     widths[column.kind] = widths.get(column.kind, 0) + table.width
-                needs = {k: Need(self.graph.sizes[k], width, self._typical_nodes[k]) for k, width in widths.items()}
+                needs = {
+                    k: Need(self.graph.sizes[k], width, self._typical_nodes[k]) for k, width in widths.items()
+                }
                 self._cache = FeatureCache.shared(self._lane, tables, needs, self._budget, self._policy)
                 self._cached = FeatureCache.identify(tables)
         return self._cache
 
     def _survey(self, sample: Callable[..., Sample]) -> None:
-        """Learn what batches look like, and again whenever the sampler's settings have changed."""
-        if self._surveyed == repr(self.sampler):
-            return
+        """Learn what batches look like with the sampler's present settings, which its `repr` shows."""
         count = _PROBES if self._padded else min(len(self), 4 if self.graph.typed else 1)
         probes = [sample(request) for request in self._schedule.probes(self.seed, count)]
-        self._typical_nodes = [sum(sizes) / count for sizes in zip(*(p.counts[-1] for p in probes), strict=True)]
-        self._typical_edges = sum(len(edges.indices) for p in probes for hop in p.hops for edges in hop) / count
+        self._typical_nodes = [
+            sum(sizes) / count for sizes in zip(*(p.counts[-1] for p in probes), strict=True)
+        ]
+        self._typical_edges = (
+            sum(len(edges.indices) for p in probes for hop in p.hops for edges in hop) / count
+        )
         if self._padded:
             self._buckets = Buckets(self.graph, probes, self._schedule.seeds.most(self.batch_size))
         self._surveyed = repr(self.sampler)
@@ -177,7 +190,9 @@ class DataLoader:
             rows = sum(self._cache.capacities.values())
             cache = f"{rows:,} rows in {self._cache.nbytes / 2**20:,.1f} MiB by {self._policy}"
         else:
-            cache = f"{self._policy}, not yet allocated" if self._budget and cacheable(self._tables) else "none"
+            cache = (
+                f"{self._policy}, not yet allocated" if self._budget and cacheable(self._tables) else "none"
+            )
         buckets = len(self._buckets.shapes) if self._buckets else self._padded
         return (
             f"DataLoader({self.graph}, {self.sampler}, {len(self._schedule.seeds):,} seeds in {len(self):,} "

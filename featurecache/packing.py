@@ -34,7 +34,9 @@ def send_structure(
     def block(hop: int, number: int) -> Block:
         _, src, dst, _ = graph.relations[number]
         indptr, indices, edge_ids = map(send, padded.hops[hop][number])
-        return Block(indptr, indices, edge_ids, padded.counts[hop + 1][src], padded.counts[hop][dst], mask(hop, dst))
+        return Block(
+            indptr, indices, edge_ids, padded.counts[hop + 1][src], padded.counts[hop][dst], mask(hop, dst)
+        )
 
     def seeds(kind: int) -> torch.Tensor:
         ids, count = np.zeros(padded.counts[0][kind], np.int64), real.counts[0][kind]
@@ -49,7 +51,9 @@ def send_structure(
         seeds=graph.by_type({kind: seeds(kind) for kind in seed_types}),
         seed_mask=graph.by_type({kind: mask(0, kind) for kind in seed_types}),
         num_seeds=graph.by_type({kind: real.counts[0][kind] for kind in seed_types}),
-        blocks=[graph.by_relation({r: block(hop, r) for r in relations}) for hop in range(len(real.hops))][::-1],
+        blocks=[graph.by_relation({r: block(hop, r) for r in relations}) for hop in range(len(real.hops))][
+            ::-1
+        ],
         features={},
         labels={},
     )

@@ -2,11 +2,20 @@
 
 from .checks import as_array, as_count
 from .graph import Graph
-from .kernels.jit import copy_bytes, fence, helper, kernel, prefetch, prefetch_address, select, stream_16_bytes
+from .kernels.jit import (
+    copy_bytes,
+    fence,
+    helper,
+    kernel,
+    prefetch,
+    prefetch_address,
+    select,
+    stream_16_bytes,
+)
+from .kernels.pick import Edges
 from .kernels.rng import draw
 from .neighbor import NeighborSampler
 from .pool import BufferPool
-from .kernels.pick import Edges
 from .sample import Request, Sample, Sampler
 from .schedule import Schedule
 from .seeds import NodeSeeds
@@ -20,6 +29,7 @@ __all__ = [
     "Request",
     "Sample",
     "Sampler",
+    "Schedule",
     "as_array",
     "as_count",
     "copy_bytes",
@@ -27,7 +37,6 @@ __all__ = [
     "fence",
     "helper",
     "kernel",
-    "Schedule",
     "prefetch",
     "prefetch_address",
     "select",

@@ -29,7 +29,9 @@ class Schedule:
         if self.shuffle:
             permutation_kernel(draw(key, -1), order)  # not NumPy's, whose streams may change with its version
         size = self.batch_size
-        return lambda number: self.seeds.request(order[number * size : (number + 1) * size], draw(key, number))
+        return lambda number: self.seeds.request(
+            order[number * size : (number + 1) * size], draw(key, number)
+        )
 
     def probes(self, seed: int, count: int) -> Iterator[Request]:
         """Batches from across the whole seed list, in epochs that no pass uses. A short one is left out."""

@@ -115,13 +115,13 @@ class GPUFeatureCache:
             self._latest.exception()
             self._latest = None
 
-    def _query(self, ids: np.ndarray, key_dtype: torch.dtype) -> Callable[[], Found]:
+    def _query(self, ids: np.ndarray, key_dtype: np.dtype) -> Callable[[], Found]:
         lane, places = self._lane, np.empty(len(ids), np.int32)
 
         def assemble() -> Found:
             rows = lane.assemble(self._slots, lane.empty(0, self._width), lane.send(places))
             values = from_bytes(rows, self.dtype, self.row_shape)
-            return values, lane.send(missing), lane.send(ids[missing]).to(key_dtype)
+            return values, lane.send(missing), lane.send(ids[missing].astype(key_dtype))
 
         with self._lock:
             find_kernel(self._index, ids, places)
@@ -140,14 +140,17 @@ class GPUFeatureCache:
 
     def __repr__(self) -> str:
         shape = (self.capacity, *self.row_shape)
-        return f"GPUFeatureCache({shape}, {self.dtype}, device='{self.device}', miss_rate={self.miss_rate:.3f})"
+        return (
+            f"GPUFeatureCache({shape}, {self.dtype}, device='{self.device}', miss_rate={self.miss_rate:.3f})"
+        )
 
 
-def _host_keys(keys: torch.Tensor) -> tuple[np.ndarray, torch.dtype]:
+def _host_keys(keys: torch.Tensor) -> tuple[np.ndarray, np.dtype]:
     """A private int64 copy of the keys, and their own dtype."""
     keys = torch.as_tensor(keys)
     if keys.ndim != 1:
         raise ValueError(f"keys must be one-dimensional, but has shape {tuple(keys.shape)}")
     if len(keys) and (keys.is_floating_point() or keys.is_complex() or keys.dtype == torch.bool):
         raise TypeError(f"keys must hold integers, but has dtype {keys.dtype}")
-    return keys.cpu().numpy().astype(np.int64), keys.dtype
+    array = keys.cpu().numpy()
+    return array.astype(np.int64), array.dtype

@@ -19,7 +19,10 @@ _AGE_AFTER = 192  # batches
 # `_URGENCY[phase][needs]` scores the soonest batch in `needs`, when the next batch has bit `phase`.
 _URGENCY = np.array(
     [
-        [next((255 - d for d in range(WINDOW) if needs >> (phase + d) % WINDOW & 1), 0) for needs in range(256)]
+        [
+            next((255 - d for d in range(WINDOW) if needs >> (phase + d) % WINDOW & 1), 0)
+            for needs in range(256)
+        ]
         for phase in range(WINDOW)
     ],
     np.uint8,
@@ -124,7 +127,9 @@ class ScorePlanner(Planner):
         under = owners[start : start + scan]
         scores = (self._pool.empty(count, np.uint8) for count in (len(under), misses))
         contest = Contest(*scores, np.zeros((4, 256), np.int64))  # type: ignore[call-arg]
-        count = lowest_kernel(Demand(self._uses, outlook.needs, urgency), under, plan.missed, contest, plan.moves)
+        count = lowest_kernel(
+            Demand(self._uses, outlook.needs, urgency), under, plan.missed, contest, plan.moves
+        )
         plan.moves.targets[:count] += start
         self._hand = (start + len(under)) % len(owners)
         return count

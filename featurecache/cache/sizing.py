@@ -32,7 +32,11 @@ class Budget(NamedTuple):
             return cls("rows", Fraction(int(cache)))
         if cache == "auto":
             return cls("auto")
-        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(\S+)\s*", cache.lower()) if isinstance(cache, str) else None
+        match = (
+            re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(\S+)\s*", cache.lower())
+            if isinstance(cache, str)
+            else None
+        )
         if match and match[2] == "%":
             return cls("share", Fraction(match[1]) / 100)
         if match and match[2] in _UNITS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -33,7 +33,7 @@ class Query(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """`rows()` gives bytes for each table, or `None` if an earlier batch failed and left the slots unknown."""
+    """`rows()` gives bytes for each table, or `None` if an earlier failure left the slots unknown."""
 
     rows: Callable[[], list[torch.Tensor] | None]
     misses: dict[int, int]
@@ -56,9 +56,11 @@ class FeatureCache:
     Misses never land directly in slots, because most admissions take a slot that their own batch has hit.
     """
 
-    _shared: WeakValueDictionary[Hashable, FeatureCache] = WeakValueDictionary()
+    _shared: ClassVar[WeakValueDictionary[Hashable, FeatureCache]] = WeakValueDictionary()
 
-    def __init__(self, lane: Lane, tables: Tables, needs: dict[int, Need], budget: Budget, policy: str) -> None:
+    def __init__(
+        self, lane: Lane, tables: Tables, needs: dict[int, Need], budget: Budget, policy: str
+    ) -> None:
         if budget.unit == "auto":
             budget = automatic(lane.free_bytes(), list(needs.values()))
         self.capacities = dict(zip(needs, divide(budget, list(needs.values())), strict=True))
@@ -78,7 +80,9 @@ class FeatureCache:
         return tuple((column.kind, id(table.source), table.width) for column, table in tables.items())
 
     @classmethod
-    def shared(cls, lane: Lane, tables: Tables, needs: dict[int, Need], budget: Budget, policy: str) -> FeatureCache:
+    def shared(
+        cls, lane: Lane, tables: Tables, needs: dict[int, Need], budget: Budget, policy: str
+    ) -> FeatureCache:
         """The cache that a living loader has with these tables and settings, or else a new one."""
         key = (lane, cls.identify(tables), tuple(need.rows for need in needs.values()), budget, policy)
         return cls._shared.get(key) or cls._shared.setdefault(key, cls(lane, tables, needs, budget, policy))

@@ -22,7 +22,8 @@ class CpuLane(Lane):
         self._pool = BufferPool(spare=5)
 
     def run(self, work: Callable[[], T]) -> Callable[[], T]:
-        value = work()
+        with torch.inference_mode(False):  # or slots made during evaluation could not be written later
+            value = work()
         return lambda: value
 
     def staging(self, rows: int, width: int) -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ class CudaLane(Lane):
     and `lend` orders it behind the training step as well.
     """
 
-    _streams: dict[torch.device, "torch.cuda.Stream"] = {}  # noqa: RUF012 (shared on purpose)
+    _streams: ClassVar[dict[torch.device, torch.cuda.Stream]] = {}
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)

@@ -16,7 +16,7 @@ def _locate(slots: Rows, staged: Rows, zeros: int, place: int) -> int:
 def assemble_kernel(out: Rows, slots: Rows, staged: Rows, zeros: np.ndarray, places: np.ndarray) -> None:
     """See `Lane.assemble`. `zeros` is one row of them."""
     last, ahead, stream = len(places) - 1, rows_ahead(out.width), streams(out, len(places))
-    blank = np.int64(zeros.ctypes.data)
+    blank = zeros.ctypes.data
     for i in range(len(places)):
         prefetch_row(_locate(slots, staged, blank, places[min(i + ahead, last)]), out.width)
         copy_row(out.address + i * out.stride, _locate(slots, staged, blank, places[i]), out.width, stream)

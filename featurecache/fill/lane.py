@@ -46,7 +46,7 @@ class Lane:
         """Note that the calling thread is about to use tensors that the lane made."""
 
     def follow(self) -> None:
-        """Order later work behind what this thread has queued on the device, so that it may read the results."""
+        """Order later work behind what this thread has queued on the device, so that it can read it."""
 
     def checkpoint(self) -> Callable[[], None]:
         """Returns a function that blocks until the device has done what this thread has queued so far."""

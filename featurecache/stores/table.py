@@ -50,7 +50,7 @@ class Table:
             raise TypeError(f"{name} must be a tensor or an array, but is a {type(source).__name__}")
         if source.ndim == 0 or source.shape[0] < rows:
             raise ValueError(f"{name} has shape {tuple(source.shape)}, but needs {rows} rows")
-        self.source = source
+        self.source: Any = source
         self.stamp = stamp_of(source)
         self.row_shape = tuple(source.shape[1:])
         self._memory: torch.Tensor | np.ndarray
@@ -82,9 +82,12 @@ class Table:
 
     def select(self, ids: np.ndarray, size: int, device: torch.device) -> torch.Tensor:
         """The rows through torch and its autograd, on the calling thread, followed by zeros up to `size`."""
-        index = torch.from_numpy(ids).to(self.source.device, non_blocking=True)
+        index = torch.from_numpy(ids.copy())  # autograd keeps it, and the batch's holder may edit the ids
+        index = index.to(self.source.device, non_blocking=self.source.is_cuda)
         rows = self.source.index_select(0, index).to(device)
-        return rows if size == len(ids) else torch.cat([rows, rows.new_zeros(size - len(ids), *self.row_shape)])
+        return (
+            rows if size == len(ids) else torch.cat([rows, rows.new_zeros(size - len(ids), *self.row_shape)])
+        )
 
 
 def _runs(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, np.ndarray]:

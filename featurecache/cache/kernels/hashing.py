@@ -23,7 +23,8 @@ class Index(NamedTuple):
 
 def new_index(capacity: int) -> Index:
     bits = max(2 * capacity - 1, 1).bit_length()
-    return Index(np.zeros(2 << bits, np.int64), *np.zeros((2, capacity), np.int64), 64 - bits)  # type: ignore[call-arg]
+    owners, writers = np.zeros((2, capacity), np.int64)
+    return Index(np.zeros(2 << bits, np.int64), owners, writers, 64 - bits)
 
 
 @helper
@@ -68,20 +69,21 @@ def insert_kernel(index: Index, order: Recency, keys: np.ndarray, moves: Moves) 
     last = len(keys) - 1
     for i in range(len(keys)):
         prefetch(index.cells, _home(index, keys[min(i + AHEAD, last)]))
-        slot = index.cells[_find(index, keys[i]) + 1] - 1
-        if slot >= 0:
-            touch(order, slot)
+        place = moves.targets[i : i + 1]
+        place[0] = index.cells[_find(index, keys[i]) + 1]
+        if place[0] > 0:
+            touch(order, place)
         else:
             full = order.ends[USED] == len(index.owners)
-            slot = claim(order)
+            claim(order, place)
             if full:
-                _remove(index, index.owners[slot])
+                _remove(index, index.owners[place[0] - 1])
             at = _find(index, keys[i])
-            index.cells[at], index.cells[at + 1], index.owners[slot] = keys[i], slot + 1, keys[i]
-        moves.targets[i], index.writers[slot] = slot, i
+            index.cells[at], index.cells[at + 1], index.owners[place[0] - 1] = keys[i], place[0], keys[i]
+        index.writers[place[0] - 1] = i
     count = 0
     for i in range(len(keys)):
-        slot = moves.targets[i]
+        slot = moves.targets[i] - 1
         moves.targets[count], moves.origins[count] = slot, i
         count += index.writers[slot] == i
     return count

@@ -70,7 +70,9 @@ def _list(scores: np.ndarray, quota: np.ndarray, count: int, out: np.ndarray) ->
 
 
 @kernel
-def lowest_kernel(demand: Demand, owners: np.ndarray, missed: np.ndarray, contest: Contest, moves: Moves) -> int:
+def lowest_kernel(
+    demand: Demand, owners: np.ndarray, missed: np.ndarray, contest: Contest, moves: Moves
+) -> int:
     """Swap the lowest of these owners for the highest misses while that gains. Returns the swaps' number."""
     held, offered = contest.counts[0], contest.counts[1]
     _score(demand, owners, contest.slots, held)

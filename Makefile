@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+FEATURECACHE_PEERS ?= $(CURDIR)/.peers
+export FEATURECACHE_PEERS
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench peers gpu
+
+demo: $(VENV)/.ready
+	$(BIN)/python examples/train_sage.py
+
+test: $(VENV)/.ready
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.ready peers
+	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.internals
+
+peers: $(FEATURECACHE_PEERS)/dgl/.ready $(FEATURECACHE_PEERS)/pyg/.ready
+
+# Uses the torch that the machine has, and downloads nothing.
+gpu:
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch finds no CUDA device'"
+	$(PYTHON) -m pip install -q --no-deps --no-build-isolation -e .
+	$(PYTHON) -m pytest -q -m gpu
+	$(PYTHON) -m pytest -q tests/fill/test_kernels.py
+	$(PYTHON) -m benchmarks.gpu
+
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@
+
+$(FEATURECACHE_PEERS)/dgl/.ready:
+	micromamba create -qy -p $(@D) -c conda-forge python=3.11 "dgl=2.3.0=py311h1772aec_0" "numpy<2" "torchdata<0.10" pip
+	touch $@
+
+$(FEATURECACHE_PEERS)/pyg/.ready:
+	micromamba create -qy -p $(@D) -c conda-forge python=3.11 pyg-lib=0.4.0 pip
+	$(@D)/bin/python -m pip install -q torch-geometric scipy
+	touch $@

@@ -1,0 +1,25 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def run(name, *args):
+    """The `name: number` lines that an example prints."""
+    output = subprocess.check_output([sys.executable, EXAMPLES / name, *args], text=True)
+    return {key: float(value) for key, value in re.findall(r"^([\w ]+): ([\d.]+)%?$", output, re.MULTILINE)}
+
+
+def test_sage_learns_a_generated_graph():
+    result = run("train_sage.py", "--epochs", "3")
+    assert result["test accuracy"] > 70 and 1 <= result["compiles"] <= 2 and result["miss rate"] < 60
+
+
+@pytest.mark.parametrize(("name", "metric", "least"), [("cora", "accuracy", 79), ("tolokers", "ROC AUC", 78)])
+def test_sage_on_real_graphs(data_file, name, metric, least):
+    result = run("train_sage.py", "--data", data_file(name))
+    assert result[f"test {metric}"] >= least and 1 <= result["compiles"] <= 2
