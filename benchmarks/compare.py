@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import workloads
+from .tasks import TASKS
 
 ROOT = Path(__file__).parents[1]
 PEERS = Path(os.environ.get("FEATURECACHE_PEERS", ROOT / ".peers"))
@@ -23,64 +23,82 @@ TUNED_ALLOCATOR = {
 }
 
 
-def run(workload: str, contender: str, tuned: bool = False, **options: Any) -> dict[str, float]:
-    """One contender's milliseconds and rows for each batch."""
+def run(workload: str, task: str, contender: str, runs: list[Any], tuned: bool = False) -> list[Any]:
+    """One contender's milliseconds and rows for each batch, with each set of options."""
     peer = ENVIRONMENTS.get(contender.partition("_")[0])
     python = PEERS / peer / "bin/python" if peer else Path(sys.executable)
     if not python.exists():
         raise SystemExit(f"{python} is missing: run `make peers`")
-    command = [str(python), "-m", "benchmarks.measure", workload, contender, json.dumps(options)]
+    command = [str(python), "-m", "benchmarks.measure", workload, task, contender, json.dumps(runs)]
     env = {name: value for name, value in os.environ.items() if name not in TUNED_ALLOCATOR}
     done = subprocess.run(
         command, cwd=ROOT, env=env | TUNED_ALLOCATOR if tuned else env, capture_output=True, text=True
     )
     if done.returncode:
-        raise SystemExit(f"{contender} {options} failed:\n{done.stderr}")
+        raise SystemExit(f"{contender} {runs} failed:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def best(workload: str, peer: str, workers: list[int], **options: Any) -> float:
-    """Print a peer's row of the table, and return its best time."""
-    tries = {
-        (n, tuned): run(workload, peer, tuned, workers=n, **options)
-        for n in workers
-        for tuned in (False, True)
-    }
-    (count, tuned), fastest = min(tries.items(), key=lambda item: item[1]["ms"])
-    installed = tries[workers[0], False]["ms"]
-    how = f"{count} workers{', tuned allocator' if tuned else ''}; as installed {installed:.1f} ms"
-    print(f"  {peer:<28}{fastest['ms']:8.1f} ms {fastest['rows']:9,.0f} rows   ({how})", flush=True)
-    return fastest["ms"]
+def compare(workload: str, task: str, peers: list[str], workers: list[int], variants: dict[str, Any]) -> None:
+    """Print two tables, with and without features. `variants` has our contenders and options by label."""
+    modes = (True, False)
+    best: dict[bool, float] = {}
+    lines: dict[bool, list[str]] = {features: [] for features in modes}
 
+    def row(label: str, result: dict[str, float], remark: str) -> str:
+        return f"  {label:<28}{result['ms']:8.2f} ms {result['rows']:9,.0f} rows   {remark}"
 
-def report(label: str, result: dict[str, float], peer_ms: float) -> None:
-    """Print our row of the table."""
-    ratio = f"{peer_ms / result['ms']:.1f}x the fastest peer"
-    print(f"  {label:<28}{result['ms']:8.1f} ms {result['rows']:9,.0f} rows   {ratio}", flush=True)
+    for peer in peers:
+        tries = []
+        for tuned, counts in ((True, workers), (False, workers[:1])):
+            runs = [
+                {"features": features, "workers": n, "give_up_ms": 1.5 * best.get(features, 0)}
+                for features in modes
+                for n in counts
+            ]
+            for options, result in zip(runs, run(workload, task, peer, runs, tuned), strict=True):
+                tries.append(options | result | {"tuned": tuned})
+                best[options["features"]] = min(best.get(options["features"], result["ms"]), result["ms"])
+        for features in modes:
+            *_, installed = same = [result for result in tries if result["features"] == features]
+            fastest = min(same, key=lambda result: result["ms"])
+            how = f"{fastest['workers']} workers{', tuned allocator' if fastest['tuned'] else ''}"
+            lines[features].append(row(peer, fastest, f"({how}; as installed {installed['ms']:.1f} ms)"))
+    for contender in dict.fromkeys(contender for contender, _ in variants.values()):
+        mine = [
+            (label, options | {"features": features})
+            for label, (name, options) in variants.items()
+            for features in modes
+            if name == contender and (features or "cache" not in options)
+        ]
+        for (label, options), result in zip(
+            mine, run(workload, task, contender, [o for _, o in mine]), strict=True
+        ):
+            ratio = f"{best[options['features']] / result['ms']:.1f}x the fastest peer" if best else ""
+            lines[options["features"]].append(row(label, result, ratio))
+    for features in modes:
+        title = f"{Path(workload).stem}, {task}, {'sampling and gather' if features else 'sampling alone'}"
+        print(title, *lines[features], sep="\n", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--workloads", nargs="+", default=list(workloads.RECIPES), choices=list(workloads.RECIPES)
+        "--workloads", nargs="+", default=["products-like", "arxiv-like"], help="or .npz files"
     )
-    parser.add_argument("--peers", nargs="+", default=list(ENVIRONMENTS), choices=list(ENVIRONMENTS))
-    parser.add_argument(
-        "--workers", nargs="+", type=int, default=[0, 2], help="worker counts to try for peers"
-    )
+    parser.add_argument("--tasks", nargs="+", default=["nodes"], choices=[*TASKS, "all"])
+    parser.add_argument("--peers", nargs="*", default=list(ENVIRONMENTS), choices=list(ENVIRONMENTS))
+    parser.add_argument("--workers", nargs="+", type=int, default=[0, 2], help="worker counts for peers")
     args = parser.parse_args()
     for workload in args.workloads:
-        for features in (True, False):
-            print(f"{workload}, {'sampling and gather' if features else 'sampling alone'}", flush=True)
-            times = {peer: best(workload, peer, args.workers, features=features) for peer in args.peers}
-            variants: dict[str, dict[str, Any]] = {
-                "featurecache": {},
-                "  resample=False, as PyG": {"resample": False},
-            }
-            if features:
-                variants["  cache='20%'"] = {"cache": "20%"}
-            for label, options in variants.items():
-                report(label, run(workload, "ours", features=features, **options), min(times.values()))
+        for task in TASKS if "all" in args.tasks else args.tasks:
+            variants: dict[str, Any] = {"featurecache": ("ours", {})}
+            if task == "nodes":
+                variants["  resample=False, as PyG"] = ("ours", {"resample": False})
+                variants["  cache='20%'"] = ("ours", {"cache": "20%"})
+            peers = [peer for peer in TASKS[task].peers if peer in args.peers]
+            source = str(Path(workload).resolve()) if workload.endswith(".npz") else workload
+            compare(source, task, peers, args.workers, variants)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ import torch
 
 import featurecache as fc
 
-from . import workloads
 from .internals import Workload
 
 
@@ -44,7 +43,7 @@ def compare(name: str, device: torch.device) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cuda", help="cpu only tries the script out")
-    parser.add_argument("--workloads", nargs="+", default=list(workloads.RECIPES))
+    parser.add_argument("--workloads", nargs="+", default=["products-like", "arxiv-like"])
     args = parser.parse_args()
     if args.device.type == "cuda":
         print(torch.cuda.get_device_name(args.device))

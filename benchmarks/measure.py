@@ -1,4 +1,4 @@
-"""Time one contender in this process's environment, and print the result as JSON. Run by `compare`."""
+"""Time one contender in this process's environment, and print the results as JSON. Run by `compare`."""
 
 import json
 import sys
@@ -8,28 +8,43 @@ from itertools import chain, count, islice
 import torch
 
 from . import contenders, workloads
+from .tasks import Inputs
 
-WARM_UP = 30
-ROUNDS = 3
-ROUND_SECONDS = 1.5
-LEAST_BATCHES = 30
+BATCHES = 30  # at least, in a round
+ROUND_SECONDS = 0.7
+ROUNDS = 3  # unless they take longer than this:
+ENOUGH_SECONDS = 2.5
 
 
-def measure(one_pass: contenders.Pass) -> dict[str, float]:
-    """The median round of an unbroken run of passes, so that work done ahead of the clock cancels out."""
+def measure(one_pass: contenders.Pass, give_up_ms: float | None) -> dict[str, float]:
+    """The median round of an unbroken run of passes, so that work done ahead of the clock cancels out.
+
+    A contender that takes longer than `give_up_ms` a batch cannot be the best, and gets a shorter round.
+    """
     batches = chain.from_iterable(one_pass() for _ in count())
-    for _ in islice(batches, WARM_UP):
+    for _ in islice(batches, 4):
         pass
-    rounds = []
-    for _ in range(ROUNDS):
-        start, rows = time.perf_counter(), []
-        while len(rows) < LEAST_BATCHES or time.perf_counter() - start < ROUND_SECONDS:
+    start = time.perf_counter()
+    for _ in islice(batches, BATCHES):
+        if time.perf_counter() - start > ROUND_SECONDS:
+            break
+    rounds, begun = [], time.perf_counter()
+    while len(rounds) < ROUNDS and time.perf_counter() - begun < ENOUGH_SECONDS:
+        start, rows, spent = time.perf_counter(), [], 0.0
+        while len(rows) < BATCHES or spent < ROUND_SECONDS:
             rows.append(next(batches))
-        rounds.append((1000 * (time.perf_counter() - start) / len(rows), sum(rows) / len(rows)))
-    return dict(zip(("ms", "rows"), sorted(rounds)[ROUNDS // 2], strict=True))
+            spent = time.perf_counter() - start
+            if give_up_ms and len(rows) >= 6 and 1000 * spent / len(rows) > give_up_ms:
+                return {"ms": 1000 * spent / len(rows), "rows": sum(rows) / len(rows)}
+        rounds.append((1000 * spent / len(rows), sum(rows) / len(rows)))
+    return dict(zip(("ms", "rows"), sorted(rounds)[(len(rounds) - 1) // 2], strict=True))
 
 
 if __name__ == "__main__":
-    workload, contender, options = sys.argv[1:]
-    data = {name: torch.from_numpy(array) for name, array in workloads.load(workload).items()}
-    print(json.dumps(measure(getattr(contenders, contender)(data, **json.loads(options)))))
+    workload, task, contender, runs = sys.argv[1:]
+    given = Inputs({name: torch.from_numpy(array) for name, array in workloads.load(workload).items()}, task)
+    results = []
+    for options in json.loads(runs):
+        limit = options.pop("give_up_ms", None)
+        results.append(measure(getattr(contenders, contender)(given, **options), limit))
+    print(json.dumps(results))

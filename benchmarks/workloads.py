@@ -24,6 +24,7 @@ class Recipe(NamedTuple):
 RECIPES = {
     "products-like": Recipe(2_450_000, 112_000_000, 100, 0.08, 47, 0.8),
     "arxiv-like": Recipe(169_000, 2_300_000, 128, 0.54, 40, 0.65),
+    "social-like": Recipe(1_000_000, 24_000_000, 64, 0.2, 30, 0.7),
 }
 
 
@@ -56,7 +57,12 @@ def generate(recipe: Recipe) -> dict[str, np.ndarray]:
 
 
 def load(name: str) -> dict[str, np.ndarray]:
-    """A workload's arrays, generated on first use."""
+    """A workload's arrays, generated on first use. A real graph's are read from a file `name.npz`."""
+    if name not in RECIPES:
+        with np.load(name) as file:
+            nodes = int(file["num_nodes"])
+            x = file["x"] if "x" in file else np.random.default_rng(0).random((nodes, 64), np.float32)
+            return {"edge_index": file["edge_index"], "x": x, "seeds": np.arange(nodes)}
     folder = FOLDER / name
     if not folder.exists():
         partial = folder.with_suffix(".partial")

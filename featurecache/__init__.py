@@ -1,9 +1,25 @@
 """A fast data loader for training graph neural networks whose features do not fit on the GPU."""
 
-from .batch import Batch, Block
+from .batch import Batch, Block, LinkBatch
 from .cache import GPUFeatureCache
+from .inference import infer
 from .loader import DataLoader
-from .samplers import Graph, NeighborSampler
+from .samplers import CustomSampler, Graph, LaborSampler, Links, Negatives, NeighborSampler, Nodes
 from .stats import Stats
 
-__all__ = ["Batch", "Block", "DataLoader", "GPUFeatureCache", "Graph", "NeighborSampler", "Stats"]
+__all__ = [
+    "Batch",
+    "Block",
+    "CustomSampler",
+    "DataLoader",
+    "GPUFeatureCache",
+    "Graph",
+    "LaborSampler",
+    "LinkBatch",
+    "Links",
+    "Negatives",
+    "NeighborSampler",
+    "Nodes",
+    "Stats",
+    "infer",
+]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -22,6 +22,7 @@ class Block:
     num_src: int
     num_dst: int
     dst_mask: torch.Tensor
+    features: dict[str, torch.Tensor] = field(default_factory=dict)  # a row for each edge
 
     @property
     def edge_index(self) -> torch.Tensor:
@@ -42,6 +43,20 @@ class Block:
 
 
 @dataclass(eq=False)
+class LinkBatch:
+    """The pairs to score: the batch's links, then binary negatives, then padding.
+
+    Both ends are positions among the batch's seeds, so they index the model's output.
+    """
+
+    pairs: torch.Tensor  # 2 x P: sources and targets
+    ids: torch.Tensor  # each link's column in `Links.edges`, and -1 for the other pairs
+    mask: torch.Tensor  # which pairs are real
+    negatives: torch.Tensor | None  # with triplet negatives, P x count other targets
+    labels: torch.Tensor = field(init=False, repr=False)
+
+
+@dataclass(eq=False)
 class Batch:
     """One mini-batch, on the loader's device. It belongs to its holder, who may keep or edit any part.
 
@@ -56,8 +71,11 @@ class Batch:
     seed_mask: Any
     num_seeds: Any
     blocks: list[Any]  # input layer first
-    features: dict[str, Any]  # a row for each of `node_ids`
-    labels: dict[str, Any]  # a row for each of `seeds`
+    features: dict[str, Any] = field(default_factory=dict)  # a row for each of `node_ids`
+    labels: dict[str, Any] = field(default_factory=dict)  # a row for each of `seeds`
+    links: Any = None  # for link seeds, a `LinkBatch`, or a dict of them by relation
+    roots: Any = None  # if each seed has its own neighbourhood, the seed that each of `node_ids` belongs to
+    seed_times: torch.Tensor | None = None  # one tensor for all types: `roots` index it
 
     def __repr__(self) -> str:
         return (

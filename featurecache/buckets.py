@@ -1,11 +1,12 @@
 """Pad samples to a few learned shapes, so that a compiled step is reused."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .samplers import BufferPool, Edges, Graph, Sample
+from .samplers import BufferPool, Edges, Graph, Pairs, Sample
 
 _DEVIATIONS = 4.5  # of headroom over the mean, but within these multiples of the largest probe:
 _LEAST_HEADROOM, _MOST_HEADROOM = 1.02, 1.3
@@ -13,10 +14,11 @@ _GROWTH = 1.25
 
 
 class Shape(NamedTuple):
-    """Padded sizes, indexed like a sample's `counts` and `hops`."""
+    """Padded sizes, indexed like a sample's `counts` and `hops`, and like its request's `links`."""
 
     counts: list[list[int]]
     edges: list[list[int]]
+    pairs: list[int]
 
 
 class Buckets:
@@ -26,14 +28,13 @@ class Buckets:
     their destinations. Every padded destination then has room for an edge, however short the batch.
     """
 
-    def __init__(self, graph: Graph, probes: Sequence[Sample], most_seeds: Sequence[int]) -> None:
-        self._graph, self._most_seeds = graph, most_seeds
+    def __init__(self, graph: Graph, probes: Sequence[Sample], most_seeds: Mapping[int, int]) -> None:
+        self._graph = graph
+        self._most_seeds = np.array([most_seeds.get(kind, 0) for kind in range(len(graph.sizes))])
         self._hops = len(probes[0].hops)
         sizes = np.array([self._measure(probe) for probe in probes])
-        largest, likely = (
-            sizes.max(0),
-            sizes.mean(0) + _DEVIATIONS * sizes.std(0, ddof=min(len(sizes) - 1, 1)),
-        )
+        largest, spread = sizes.max(0), sizes.std(0, ddof=min(len(sizes) - 1, 1))
+        likely = sizes.mean(0) + _DEVIATIONS * spread
         self._bounds: list[np.ndarray] = []
         self.shapes: list[Shape] = []
         self._add(np.clip(likely, _LEAST_HEADROOM * largest, _MOST_HEADROOM * largest))
@@ -44,23 +45,29 @@ class Buckets:
         for bounds, shape in zip(self._bounds, self.shapes, strict=False):
             if (sizes <= bounds).all():
                 return shape
+        np.maximum(self._most_seeds, sample.counts[0], out=self._most_seeds)
         # All sizes grow together, and faster each time, because every new shape costs a compile.
         return self._add(np.maximum(self._bounds[-1] * _GROWTH ** len(self.shapes), sizes * _GROWTH))
 
     def _measure(self, sample: Sample) -> np.ndarray:
+        if len(sample.hops) != self._hops:
+            raise ValueError(f"buckets need one number of hops, but got {self._hops} and {len(sample.hops)}")
+        pairs = [len(links.sources) for links in sample.request.links.values()]
         surplus = [max(len(e.indices) - len(e.indptr) + 1, 0) for hop in sample.hops for e in hop]
-        return np.array([count for level in sample.counts for count in level] + surplus)
+        return np.array([count for level in sample.counts for count in level] + surplus + pairs)
 
     def _add(self, wanted: np.ndarray) -> Shape:
         relations, types = self._graph.relations, len(self._graph.sizes)
         bounds = np.ceil(wanted).astype(np.int64)
-        levels, surplus = np.split(bounds, [(self._hops + 1) * types])
+        levels, surplus, pairs = np.split(
+            bounds, np.cumsum([(self._hops + 1) * types, self._hops * len(relations)])
+        )
         levels = levels.reshape(-1, types)
         levels[0] = np.minimum(levels[0], self._most_seeds)
         np.maximum.accumulate(levels, out=levels)
         counts = levels + 1  # a spare node, for padding edges to join
         edges = counts[:-1, [r.dst for r in relations]] + surplus.reshape(self._hops, len(relations))
-        shape = Shape(counts.tolist(), edges.tolist())
+        shape = Shape(counts.tolist(), edges.tolist(), pairs.tolist())
         self.shapes.append(shape)
         self._bounds.append(bounds)
         return shape
@@ -76,7 +83,15 @@ def pad(graph: Graph, sample: Sample, shape: Shape, pool: BufferPool) -> Sample:
             spare = range(sample.counts[hop + 1][src], shape.counts[hop + 1][src])
             padded.append(_pad_edges(edges, size, shape.counts[hop][dst], spare, pool))
         hops.append(padded)
-    return Sample(nodes, shape.counts, hops)
+    roots = sample.roots and [
+        pad_ids(ids, len(all_ids), pool) for ids, all_ids in zip(sample.roots, nodes, strict=True)
+    ]
+    links = {}
+    for (number, pairs), size in zip(sample.request.links.items(), shape.pairs, strict=True):
+        links[number] = _pad_pairs(
+            pairs, size, *(shape.counts[0][k] - 1 for k in graph.relations[number][1:3])
+        )
+    return Sample(replace(sample.request, links=links), nodes, shape.counts, hops, roots)
 
 
 def pad_ids(ids: np.ndarray, size: int, pool: BufferPool) -> np.ndarray:
@@ -94,3 +109,11 @@ def _pad_edges(edges: Edges, size: int, num_dst: int, spare: range, pool: Buffer
     indptr[real_dst:] = real + np.arange(extra_dst + 1) * extra // extra_dst
     indices[real:] = spare.start + np.arange(extra) % len(spare)
     return Edges(indptr, indices, pad_ids(edges.edge_ids, size, pool))
+
+
+def _pad_pairs(pairs: Pairs, size: int, spare_source: int, spare_target: int) -> Pairs:
+    def grown(ends: np.ndarray, spare: int) -> np.ndarray:
+        return np.concatenate([ends, np.full((size - len(ends), *ends.shape[1:]), spare)])
+
+    sources, targets = grown(pairs.sources, spare_source), grown(pairs.targets, spare_target)
+    return Pairs(sources, targets, pairs.ids, grown(pairs.negatives, spare_target))

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from .batch import Batch
 from .buckets import Buckets, pad
 from .cache import POLICIES, FeatureCache, Outlook, Query
 from .fill import Lane
-from .packing import attach, ids_for, send_structure
-from .samplers import Graph, Sample
+from .packing import Packer, Sender
+from .samplers import Sample
 from .stats import Counts
 from .stores import Column, Table, Tables, from_bytes
 from .workers import Turn, Turns, Workers
@@ -30,7 +29,7 @@ class Filled(NamedTuple):
     real: Sample
     padded: Sample
     tables: Tables
-    collect: Callable[[], tuple[Batch, list[torch.Tensor], dict[Column, torch.Tensor]]]
+    collect: Callable[[], tuple[Any, list[torch.Tensor], dict[Column, torch.Tensor]]]
     misses: dict[int, int]
     reread_bytes: int
 
@@ -39,15 +38,9 @@ class Filler:
     """Pads each sample, fetches its rows, and queues the result on the lane."""
 
     def __init__(
-        self,
-        graph: Graph,
-        seed_types: Sequence[int],
-        lane: Lane,
-        workers: Workers,
-        buckets: Buckets | None,
-        batches: int,
+        self, packer: Packer, lane: Lane, workers: Workers, buckets: Buckets | None, batches: int
     ) -> None:
-        self._graph, self._seed_types, self._lane = graph, seed_types, lane
+        self._packer, self._graph, self._lane = packer, packer.graph, lane
         self._workers, self._buckets = workers, buckets
         self._left = batches
         self._order = Turns()
@@ -64,20 +57,20 @@ class Filler:
         work = partial(self._fill, window, tables, cache, left, self._lane.checkpoint())
         return self._workers.filling.submit(work, self._order.take())
 
-    def hand_over(self, filled: Filled, tables: Tables) -> tuple[Batch, dict[str, Counts]]:
+    def hand_over(self, filled: Filled, tables: Tables) -> tuple[Any, dict[str, Counts]]:
         """Finish a batch from the tables as they are now, and count its rows for each node type."""
         batch, tensors, fetched = filled.collect()
         counts: dict[str, Counts] = {}
-        for column, table in tables.items():
-            ids = ids_for(column, filled.real)
+        values = {}
+        for column, table in self._packer.columns(tables, filled.real).items():
+            ids, size = self._packer.rows(column, filled.real, filled.padded)
             fresh = filled.tables.get(column) is table and column in fetched
             if table.on_host:
-                rows = fetched[column] if fresh else self._read(column, table, filled.real, filled.padded)()
+                rows = fetched[column] if fresh else self._read(table, ids, size)()
                 tensors.append(rows)
-                rows = from_bytes(rows, table.dtype, table.row_shape)
+                values[column] = from_bytes(rows, table.dtype, table.row_shape)
             else:
-                rows = table.select(ids, len(ids_for(column, filled.padded)), self._lane.device)
-            attach(self._graph, batch, column, rows)
+                values[column] = table.select(ids, size, self._lane.device)
             if column.group == "features":
                 crossed = 0 if not table.on_host and table.source.device == self._lane.device else len(ids)
                 misses = filled.misses.get(column.kind, crossed) if fresh else crossed
@@ -85,7 +78,7 @@ class Filler:
                 count.misses = max(count.misses, misses)
                 count.missed_bytes += misses * table.width
         self._lane.lend(tensors)
-        return batch, counts
+        return self._packer.finish(batch, values), counts
 
     def _fill(
         self,
@@ -110,23 +103,23 @@ class Filler:
         finally:
             turn.end()
         padded = pad(self._graph, real, shape, self._workers.pool) if shape else real
+        tables, send = self._packer.columns(tables, real), Sender(self._lane)
         plain = {
-            c: self._read(c, t, real, padded) for c, t in tables.items() if t.on_host and c not in cached
+            column: self._read(table, *self._packer.rows(column, real, padded))
+            for column, table in tables.items()
+            if table.on_host and column not in cached
         }
-        structure = self._lane.run(
-            partial(send_structure, self._lane, self._graph, self._seed_types, real, padded)
-        )
+        structure = self._lane.run(partial(self._packer.structure, send, real, padded))
 
-        def collect() -> tuple[Batch, list[torch.Tensor], dict[Column, torch.Tensor]]:
+        def collect() -> tuple[Any, list[torch.Tensor], dict[Column, torch.Tensor]]:
             rows = dict(zip(cached, (answer and answer.rows()) or (), strict=False))
-            return *structure(), rows | {column: result() for column, result in plain.items()}
+            return structure(), send.tensors, rows | {column: result() for column, result in plain.items()}
 
         return Filled(real, padded, tables, collect, *(answer[1:] if answer else ({}, 0)))
 
-    def _read(self, column: Column, table: Table, real: Sample, padded: Sample) -> Callable[[], torch.Tensor]:
-        """Start moving a column's rows, past any cache."""
-        host = self._stage(table, ids_for(column, real), len(ids_for(column, padded)))
-        return self._lane.run(partial(self._lane.upload, host))
+    def _read(self, table: Table, ids: np.ndarray, size: int) -> Callable[[], torch.Tensor]:
+        """Start moving rows, past any cache."""
+        return self._lane.run(partial(self._lane.upload, self._stage(table, ids, size)))
 
     def _stage(self, table: Table, ids: np.ndarray, size: int = 0) -> torch.Tensor:
         """Gather rows on the host, followed by zeros up to `size`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -12,15 +12,29 @@ from .buckets import Buckets
 from .cache import POLICIES, Budget, FeatureCache, Need
 from .fill import lane_for, resolve_device
 from .filler import Filler, cacheable
-from .samplers import Graph, NodeSeeds, Sample, Sampler, Schedule, as_count
+from .packing import Packer
+from .samplers import (
+    CustomSampler,
+    Epoch,
+    Graph,
+    Links,
+    LinkSeeds,
+    Nodes,
+    NodeSeeds,
+    Request,
+    Sample,
+    Sampler,
+    Schedule,
+    Seeds,
+    as_count,
+    as_sampler,
+)
 from .stats import EpochStats, Stats
-from .stores import Tables, current_tables
+from .stores import Column, Source, Tables, current_tables, sources
 from .workers import Workers, default_threads, windows
 
 _PROBES = 16  # batches from which buckets are learned
-_TINY_BATCH = (
-    20_000  # edges, counting 256 bytes of rows as one; threads cost such batches more than they save
-)
+_TINY_BATCH = 20_000  # edges, with 256 bytes of rows as one. Threads cost such batches more than they save
 
 
 class DataLoader:
@@ -30,10 +44,13 @@ class DataLoader:
 
     Args:
         graph: The graph to sample from.
-        seeds: Node ids or a boolean mask. For a typed graph, a dict of them by node type.
-        sampler: For example `NeighborSampler([15, 10, 5])`.
+        seeds: Node ids or a boolean mask. For a typed graph, a dict of them by node type. Or `Links`, or
+            `Nodes` with times.
+        sampler: For example `NeighborSampler([15, 10, 5])`, or your own `CustomSampler`.
         features: Named tensors or arrays with a row for each node, read for every input node.
         labels: The same, read for the seeds.
+        edge_features: The same with a row for each edge, read into each block's `features`.
+        batch_sampler: Lists of positions in `seeds`, in place of `batch_size`, `shuffle` and `drop_last`.
         seed: Fixes the shuffling and the samples. `None` draws one from torch's generator.
         device: `None` is CUDA if there is one, and else the CPU.
         cache: A row count, a share such as "20%", a size such as "4GiB", or `None`. "auto" takes up to half
@@ -53,13 +70,15 @@ class DataLoader:
         self,
         graph: Graph,
         seeds: Any,
-        sampler: Sampler,
+        sampler: Sampler | CustomSampler,
         *,
         features: Mapping[str, Any] | None = None,
         labels: Mapping[str, Any] | None = None,
+        edge_features: Mapping[str, Any] | None = None,
         batch_size: int = 1024,
         shuffle: bool = False,
         drop_last: bool = False,
+        batch_sampler: Collection[Any] | None = None,
         seed: int | None = None,
         device: torch.device | str | int | None = None,
         cache: int | str | None = "auto",
@@ -71,20 +90,29 @@ class DataLoader:
             raise TypeError(f"graph is a {type(graph).__name__}: build one with Graph.from_edges or from_csc")
         if policy not in POLICIES:
             raise ValueError(f"policy is {policy!r}, but must be one of {list(POLICIES)}")
+        if batch_sampler is not None and (shuffle or drop_last):
+            raise ValueError("batch_sampler decides the batches, so it does not go with shuffle or drop_last")
         self.graph, self.sampler = graph, sampler
         self.features = {} if features is None else features
         self.labels = {} if labels is None else labels
-        self.seed = (
-            int(torch.randint(2**62, (), device="cpu")) if seed is None else as_count(seed, "seed", -(2**63))
-        )
+        self.edge_features = {} if edge_features is None else edge_features
+        seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
+        self.seed = as_count(seed, "seed", -(2**63))
         self.device = resolve_device(device)
         self.stats = Stats()
-        self._schedule = Schedule(
-            NodeSeeds(graph, seeds), as_count(batch_size, "batch_size", 1), shuffle, drop_last
-        )
+        self._bound = as_sampler(sampler).bind(graph)  # kept, so that the next pass reuses what it has built
+        checked = self._check_seeds(seeds)
+        self._link_labels = _link_labels(graph, seeds.labels, checked) if isinstance(seeds, Links) else []
+        self._packer = Packer(graph, checked.types)
+        batch_size = as_count(batch_size, "batch_size", 1)
+        self._schedule = Schedule(checked, batch_size, shuffle, drop_last, batch_sampler)
         self._threads = None if threads is None else as_count(threads, "threads")
         self._budget = None if cache == "auto" and self.device.type == "cpu" else Budget.parse(cache)
         self._policy, self._padded = policy, buckets
+        own = as_sampler(sampler)
+        if self._budget is None and self.device.type != "cpu" and (own.timed or own.disjoint):
+            # Nodes repeat within a batch. A cache sends each once, even if it can keep none.
+            self._budget, self._policy = Budget.parse(0), "lru"
         self._lane = lane_for(self.device)
         self._epoch = 0
         self._tables: Tables = {}
@@ -95,7 +123,6 @@ class DataLoader:
         self._typical_nodes: list[float] = []
         self._typical_edges = 0.0
         self._current_tables()  # bad input fails here, before any batch
-        sampler.bind(graph)
 
     @property
     def batch_size(self) -> int:
@@ -105,12 +132,13 @@ class DataLoader:
         return len(self._schedule)
 
     def __iter__(self) -> Iterator[Batch]:
-        sample = self.sampler.bind(self.graph)
-        if len(self) and self._surveyed != repr(self.sampler):
-            self._survey(sample)
+        self._bound = as_sampler(self.sampler).bind(self.graph)
+        epoch = self._schedule.epoch(self.seed, self._epoch)
+        if len(epoch) and self._surveyed != repr(self.sampler):
+            self._survey(epoch)
         self.stats.epochs.append(EpochStats())
         self._epoch += 1
-        return self._batches(sample, self._buckets, self._epoch - 1, self.stats.epochs[-1])
+        return self._batches(self._bound, self._buckets, epoch, self.stats.epochs[-1])
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass the one with this number. Passes otherwise count up from 0."""
@@ -122,15 +150,21 @@ class DataLoader:
         if self._cache:
             self._cache.clear()
 
+    def _check_seeds(self, seeds: Any) -> Seeds:
+        if isinstance(seeds, Links):
+            return LinkSeeds(self.graph, seeds, as_sampler(self.sampler))
+        return NodeSeeds(
+            self.graph, seeds if isinstance(seeds, Nodes) else Nodes(seeds), as_sampler(self.sampler)
+        )
+
     def _batches(
-        self, sample: Callable[..., Sample], buckets: Buckets | None, epoch: int, stats: EpochStats
+        self, sample: Callable[[Request], Sample], buckets: Buckets | None, epoch: Epoch, stats: EpochStats
     ) -> Iterator[Batch]:
-        if len(self) == 0:
-            return
-        request = self._schedule.epoch(self.seed, epoch)
-        with Workers(self._thread_count()) as workers:
-            filler = Filler(self.graph, self._schedule.seeds.types, self._lane, workers, buckets, len(self))
-            samples = (workers.sampling.submit(lambda i: sample(request(i)), i) for i in range(len(self)))
+        with Workers(self._thread_count() if len(epoch) else 0) as workers:
+            filler = Filler(self._packer, self._lane, workers, buckets, len(epoch))
+            samples = (
+                workers.sampling.submit(lambda i: sample(epoch.request(i)), i) for i in range(len(epoch))
+            )
             lookahead = POLICIES[self._policy] if self._budget else 0
             fills = (
                 filler.submit(window, self._current_tables(), self._current_cache())
@@ -143,9 +177,13 @@ class DataLoader:
                     total.record(counts, filled.reread_bytes)
                 yield batch
 
+    def _sources(self) -> Iterator[Source]:
+        for group in ("features", "labels", "edge_features"):
+            yield from sources(self.graph, group, getattr(self, group))
+        yield from self._link_labels
+
     def _current_tables(self) -> Tables:
-        groups = {"features": self.features, "labels": self.labels}
-        self._tables = current_tables(self.graph, groups, self._tables)
+        self._tables = current_tables(self._sources(), self._tables)
         return self._tables
 
     def _current_cache(self) -> FeatureCache | None:
@@ -164,10 +202,10 @@ class DataLoader:
                 self._cached = FeatureCache.identify(tables)
         return self._cache
 
-    def _survey(self, sample: Callable[..., Sample]) -> None:
+    def _survey(self, epoch: Epoch) -> None:
         """Learn what batches look like with the sampler's present settings, which its `repr` shows."""
-        count = _PROBES if self._padded else min(len(self), 4 if self.graph.typed else 1)
-        probes = [sample(request) for request in self._schedule.probes(self.seed, count)]
+        count = _PROBES if self._padded else min(len(epoch), 4 if self.graph.typed else 1)
+        probes = [self._bound(request) for request in self._schedule.probes(epoch, count)]
         self._typical_nodes = [
             sum(sizes) / count for sizes in zip(*(p.counts[-1] for p in probes), strict=True)
         ]
@@ -175,7 +213,7 @@ class DataLoader:
             sum(len(edges.indices) for p in probes for hop in p.hops for edges in hop) / count
         )
         if self._padded:
-            self._buckets = Buckets(self.graph, probes, self._schedule.seeds.most(self.batch_size))
+            self._buckets = Buckets(self.graph, probes, self._schedule.seeds.most(epoch.batch_size))
         self._surveyed = repr(self.sampler)
 
     def _thread_count(self) -> int:
@@ -199,3 +237,15 @@ class DataLoader:
             f"batches of {self.batch_size}, features={list(self.features)}, device='{self.device}', "
             f"cache: {cache}, buckets={buckets}, miss_rate={self.stats.miss_rate:.3f})"
         )
+
+
+def _link_labels(graph: Graph, labels: Any, seeds: Seeds) -> list[Source]:
+    given, found = {} if labels is None else graph.per_relation(labels, "the links' labels"), []
+    for number in sorted({*seeds.sizes, *given}):
+        label, size = graph.label("the links' labels", graph.relations[number].name), seeds.sizes.get(number)
+        if size is None:
+            raise ValueError(f"{label} has no links to go with")
+        values = given.get(number, torch.ones(1, device="cpu").expand(size))
+        values = torch.tensor(values, device="cpu") if isinstance(values, list | tuple) else values
+        found.append(Source(Column("links", "labels", number), values, label, size))
+    return found

@@ -44,6 +44,25 @@ def as_ids(value: Any, name: str, limit: int) -> np.ndarray:
     return np.flatnonzero(array)
 
 
+def as_numbers(value: Any, name: str, count: int, noun: str) -> np.ndarray:
+    """A one-dimensional array of `count` booleans or real numbers. A single column is one too."""
+    array = as_array(value)
+    if array.shape not in ((count,), (count, 1)):
+        raise ValueError(f"{name} has shape {array.shape}, but needs one number for each of {count} {noun}")
+    if array.size and array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, but has dtype {array.dtype}")
+    return array.reshape(count)
+
+
+def as_weights(value: Any, name: str, count: int, noun: str) -> np.ndarray:
+    """A mask, or finite numbers that are not negative."""
+    array = as_numbers(value, name, count, noun)
+    if count and not 0 <= array.min() <= array.max() < np.inf:
+        at = int(np.argmin(np.isfinite(array) & (array >= 0)))
+        raise ValueError(f"{name} has {array[at]} at position {at}, but must be finite and not negative")
+    return array
+
+
 def as_count(value: Any, name: str, least: int = 0) -> int:
     """A Python integer of at least `least`."""
     try:

@@ -11,6 +11,11 @@ import numpy as np
 from .checks import as_array, as_integers, frozen
 from .kernels.csc import count_kernel, place_kernel
 from .kernels.pick import Adjacency
+from .kernels.scan import STEP
+
+
+def index_dtype(limit: int) -> type[np.signedinteger]:
+    return np.int32 if limit < 2**31 else np.int64
 
 
 def as_edge_list(edge_index: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +65,7 @@ class CSC:
         indptr = np.zeros(num_dst + 1, np.int64)
         ordered = count_kernel(targets, indptr[1:])
         np.cumsum(indptr, out=indptr)
-        dtype = np.int32 if max(num_src, len(sources)) < 2**31 else np.int64
+        dtype = index_dtype(max(num_src, len(sources)))
         if ordered:
             return cls(frozen(indptr), frozen(sources.astype(dtype)), None)
         # Side by side, a neighbour and its edge id cost one cache miss instead of two.
@@ -73,6 +78,25 @@ class CSC:
         """The arrays as kernels take them."""
         edge_ids = self.indices[:0] if self.edge_ids is None else self.edge_ids
         return Adjacency(self.indptr, self.indices, edge_ids)
+
+    def ids(self) -> np.ndarray:
+        """The id of the edge at each position."""
+        return np.arange(len(self.indices)) if self.edge_ids is None else self.edge_ids
+
+    def transposed(self, num_src: int) -> CSC:
+        """The same edges and ids, flipped. Each node's neighbours come out sorted."""
+        degrees = np.diff(self.indptr)
+        targets = np.repeat(np.arange(len(degrees), dtype=index_dtype(len(degrees))), degrees)
+        flipped = CSC.from_edges(targets, self.indices, len(degrees), num_src)
+        if self.edge_ids is None:
+            return flipped
+        ids = self.edge_ids[flipped.ids()].astype(flipped.indices.dtype, copy=False)
+        return CSC(flipped.indptr, flipped.indices, frozen(ids))
+
+    @cached_property
+    def scannable(self) -> np.ndarray:
+        """`indices` as the scanning kernels take them: contiguous, with spare elements at the end."""
+        return np.concatenate([self.indices, np.zeros(STEP, self.indices.dtype)])
 
     @cached_property
     def max_degree(self) -> int:

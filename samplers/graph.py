@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .checks import as_count, as_integers
+from .checks import as_count, as_ids, as_integers
 from .csc import CSC, as_edge_list
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Graph:
     """An immutable directed multigraph, with one CSC for each relation.
 
     A plain graph is a typed graph with one node type and one relation. Inside the package, values are
-    always lists in the order of `node_types` or `relations`; the `*_by_*` and `per_*` methods translate
+    always lists in the order of `node_types` or `relations`; the `by_*` and `per_*` methods translate
     to and from what users see, which is a dict for a typed graph and the bare value for a plain one.
 
     >>> Graph.from_edges([[0, 1, 2], [1, 2, 0]])
@@ -76,6 +76,29 @@ class Graph:
         csc = CSC.checked(indptr, indices, edge_ids)
         return cls({_PLAIN[0]: len(csc.indptr) - 1}, {_PLAIN: csc}, typed=False)
 
+    def reverse(self) -> Graph:
+        """The graph with every edge flipped, for sampling along out-edges. Edge ids stay as they are.
+
+        The relation `(a, name, b)` becomes `(b, name, a)`.
+        """
+        flipped = {r.name[::-1]: r.csc.transposed(self.sizes[r.src]) for r in self.relations}
+        return Graph(dict(zip(self.node_types, self.sizes, strict=True)), flipped, self.typed)
+
+    def in_edges(self, nodes: Any, relation: RelationName = _PLAIN) -> Any:
+        """The sources, targets and ids of all edges into these nodes, as three arrays.
+
+        >>> [part.tolist() for part in Graph.from_edges([[0, 1, 2], [1, 2, 1]]).in_edges([1])]
+        [[0, 2], [1, 1], [0, 2]]
+        """
+        (number,) = self.per_relation({relation: None} if self.typed else None, "relation")
+        _, _, dst, csc = self.relations[number]
+        nodes = as_ids(nodes, "nodes", self.sizes[dst])
+        starts = csc.indptr[nodes].astype(np.int64)
+        degrees = csc.indptr[nodes + 1] - starts
+        places = np.repeat(starts + degrees - np.cumsum(degrees), degrees) + np.arange(degrees.sum())
+        ids = places if csc.edge_ids is None else csc.edge_ids[places].astype(np.int64)
+        return csc.indices[places].astype(np.int64), np.repeat(nodes, degrees), ids
+
     @property
     def num_nodes(self) -> int:
         """The number of nodes of all types."""
@@ -101,6 +124,10 @@ class Graph:
     def by_relation(self, values: Mapping[int, T]) -> Any:
         """The inverse of `per_relation`."""
         return {self.relations[at].name: value for at, value in values.items()} if self.typed else values[0]
+
+    def label(self, name: str, key: Any) -> str:
+        """How an error names the part of an argument that belongs to a node type or relation."""
+        return f"{name}[{key!r}]" if self.typed else name
 
     def _numbered(self, value: Any, name: str, keys: Sequence[Any], noun: str) -> dict[int, Any]:
         if self.typed != isinstance(value, Mapping):

@@ -1,41 +1,84 @@
 """Which seeds go in which batch, and with which random key."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from .checks import as_integers
 from .kernels.rng import draw, permutation_kernel
-from .sample import Request
-from .seeds import NodeSeeds
+from .sample import Clock, Request
+from .seeds import Seeds
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """Batch `i` is made of the seeds at the positions `order[cuts[i]:cuts[i + 1]]`."""
+
+    seeds: Seeds
+    run: int
+    number: int
+    order: np.ndarray
+    cuts: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.cuts) - 1
+
+    @property
+    def batch_size(self) -> int:
+        return int(np.diff(self.cuts).max(initial=0))
+
+    def request(self, batch: int) -> Request:
+        """Thread-safe, and a pure function of the run, the epoch and the batch's number."""
+        key = draw(draw(self.run, self.number), batch)
+        clock = Clock(key, draw(self.run, -1), self.number * len(self) + batch)
+        return self.seeds.request(self.order[self.cuts[batch] : self.cuts[batch + 1]], clock)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Every batch is a pure function of the seed, the epoch and its own number."""
+    """Cuts seeds into batches of one size, or into those that a `batch_sampler` lists anew for each epoch."""
 
-    seeds: NodeSeeds
+    seeds: Seeds
     batch_size: int
     shuffle: bool
     drop_last: bool
+    batch_sampler: Collection[Any] | None = None
 
     def __len__(self) -> int:
+        if self.batch_sampler is not None:
+            return len(self.batch_sampler)
         return (len(self.seeds) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
 
-    def epoch(self, seed: int, epoch: int) -> Callable[[int], Request]:
-        """A thread-safe function from a batch's number to its request."""
-        key = draw(draw((seed + 2**63) % 2**64 - 2**63, 0), epoch)
-        order = np.arange(len(self.seeds))
-        if self.shuffle:
-            permutation_kernel(draw(key, -1), order)  # not NumPy's, whose streams may change with its version
-        size = self.batch_size
-        return lambda number: self.seeds.request(
-            order[number * size : (number + 1) * size], draw(key, number)
-        )
+    def epoch(self, seed: int, number: int) -> Epoch:
+        return self._epoch(draw((seed + 2**63) % 2**64 - 2**63, 0), number)
 
-    def probes(self, seed: int, count: int) -> Iterator[Request]:
-        """Batches from across the whole seed list, in epochs that no pass uses. A short one is left out."""
-        full = max(len(self.seeds) // self.batch_size, 1)
+    def probes(self, epoch: Epoch, count: int) -> Iterator[Request]:
+        """Batches like an epoch's, from across the whole seed list, with keys that no pass uses."""
+        listed = self.batch_sampler is not None  # and not to be listed again, which may use up random numbers
+        full = len(epoch) if listed else max(len(self.seeds) // self.batch_size, 1)
         for first in range(0, count, full):
-            request = self.epoch(seed, -2 - first)
-            yield from map(request, np.linspace(0, full - 1, min(full, count - first), dtype=int).tolist())
+            other = replace(epoch, number=-2 - first) if listed else self._epoch(epoch.run, -2 - first)
+            yield from map(
+                other.request, np.linspace(0, full - 1, min(full, count - first), dtype=int).tolist()
+            )
+
+    def _epoch(self, run: int, number: int) -> Epoch:
+        size = len(self.seeds)
+        if self.batch_sampler is not None:
+            batches = [as_integers(batch, "a batch of batch_sampler", size) for batch in self.batch_sampler]
+            order, cuts = (
+                np.concatenate([np.empty(0, np.int64), *batches]),
+                np.cumsum([0, *map(len, batches)]),
+            )
+        else:
+            order, cuts = (
+                np.arange(size),
+                np.minimum(np.arange(len(self) + 1) * min(self.batch_size, size), size),
+            )
+            if self.shuffle:  # not by NumPy, whose streams may change with its version
+                permutation_kernel(draw(draw(run, number), -1), order)
+        return Epoch(self.seeds, run, number, order, cuts)

@@ -14,13 +14,14 @@ MAX_BATCH_NODES = 2**30
 
 
 class Workspace:
-    """A relabel map for each node type (see `Labels`), Floyd's marks, and the graph's buffer pool."""
+    """A relabel map for each type (see `Labels`), scratch for one node's edges, and the graph's pool."""
 
     def __init__(self, graph: Graph, pool: BufferPool) -> None:
         self.pool = pool
         self.labels = [np.zeros(size, np.int32) for size in graph.sizes]
         self.base = 1
         self.taken = np.zeros(max((r.csc.max_degree for r in graph.relations), default=0) + 1, np.int64)
+        self.flags = np.zeros((len(self.taken) // 64 + 1) * 64, np.uint8)
 
     def forget(self, count: int) -> None:
         """Forget a batch that gave out labels below `count`."""

@@ -1,6 +1,6 @@
 """The tables that a loader reads, kept in step with the user's dicts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..samplers import Graph
@@ -8,29 +8,46 @@ from .table import Table, stamp_of
 
 
 class Column(NamedTuple):
-    """Names one table: `group` is the loader's argument, and `kind` the number of a node type."""
+    """Names one table. `kind` numbers a node type, or a relation for "edge_features" and "links"."""
 
     group: str
     name: str
     kind: int
+    hop: int = 0
+
+
+class Source(NamedTuple):
+    """What a user gave for a column, its name in errors, and its rows. A node table may have more."""
+
+    column: Column
+    value: Any
+    label: str
+    rows: int
 
 
 Tables = dict[Column, Table]
 
 
-def current_tables(graph: Graph, groups: Mapping[str, Mapping[str, Any]], known: Tables) -> Tables:
-    """What the user's dicts hold now. A table that has not changed is the same object as in `known`."""
+def sources(graph: Graph, group: str, named: Mapping[str, Any]) -> Iterator[Source]:
+    """The sources in one of the loader's dicts."""
+    if not isinstance(named, Mapping):
+        raise TypeError(f"{group} must be a dict such as {{'x': x}}, but is a {type(named).__name__}")
+    for name, values in named.items():
+        label, edges = f"{group}[{name!r}]", group == "edge_features"
+        for kind, value in (graph.per_relation if edges else graph.per_type)(values, label).items():
+            key = graph.relations[kind].name if edges else graph.node_types[kind]
+            rows = len(graph.relations[kind].csc.indices) if edges else graph.sizes[kind]
+            yield Source(Column(group, name, kind), value, graph.label(label, key), rows)
+
+
+def current_tables(given: Iterator[Source], known: Tables) -> Tables:
+    """A table for each source. One that has not changed is the same object as in `known`."""
     tables = {}
-    for group, sources in groups.items():
-        if not isinstance(sources, Mapping):
-            raise TypeError(f"{group} must be a dict such as {{'x': x}}, but is a {type(sources).__name__}")
-        for name, value in sources.items():
-            label = f"{group}[{name!r}]"
-            for kind, source in graph.per_type(value, label).items():
-                column = Column(group, name, kind)
-                table = known.get(column)
-                if table is None or table.stamp != stamp_of(source):
-                    suffix = f"[{graph.node_types[kind]!r}]" if graph.typed else ""
-                    table = Table(source, label + suffix, graph.sizes[kind])
-                tables[column] = table
+    for column, value, label, rows in given:
+        table = known.get(column)
+        if table is None or table.stamp != stamp_of(value):
+            table = Table(value, label, rows)
+            if column.group in ("edge_features", "links") and len(value) != rows:
+                raise ValueError(f"{label} has shape {tuple(value.shape)}, but needs exactly {rows} rows")
+        tables[column] = table
     return tables

@@ -14,13 +14,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 _I32, _I64, _I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 _BYTES = ir.IntType(8).as_pointer()
 
-# Kernels never allocate, so reference counting (an atomic for each array passed on) is turned off.
+# Most kernels never allocate, so reference counting (an atomic for each array passed on) is turned off.
 _OPTIONS = {"cache": True, "error_model": "numpy", "_nrt": False}
 
 
 def kernel(function: F) -> F:
     """Compile a loop that releases the GIL and is cached on disk."""
     return numba.njit(nogil=True, **_OPTIONS)(function)
+
+
+def allocating_kernel(function: F) -> F:
+    """Compile a kernel that may make arrays."""
+    return numba.njit(nogil=True, **_OPTIONS | {"_nrt": True})(function)
 
 
 def helper(function: F) -> F:
@@ -71,6 +76,16 @@ def multiply_high(_: Any, a: Any, b: Any) -> Any:
         return builder.trunc(builder.lshr(product, _I128(64)), _I64)
 
     return types.uint64(types.uint64, types.uint64), emit
+
+
+@_instruction
+def trailing_zeros(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), emit
 
 
 @_instruction

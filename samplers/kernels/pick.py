@@ -39,6 +39,11 @@ class Edges(NamedTuple):
     edge_ids: np.ndarray
 
 
+def first_edges(edges: Edges, count: int) -> Edges:
+    """Cut the arrays to the `count` edges that a kernel has left."""
+    return Edges(edges.indptr, edges.indices[:count], edges.edge_ids[:count])
+
+
 @helper
 def _read(graph: Adjacency, out: Edges, at: int) -> None:
     position = np.uint64(out.edge_ids[np.uint64(at)])
@@ -63,18 +68,44 @@ def flush(graph: Adjacency, out: Edges, total: int) -> None:
 
 
 @kernel
-def span_kernel(graph: Adjacency, spans: Spans, fanout: int, indptr: np.ndarray) -> int:
-    """Look up each node's edges and lay out at most `fanout` picks for it. Returns their total."""
+def span_kernel(indptr: np.ndarray, spans: Spans) -> None:
+    """Look up each node's edges."""
     nodes, starts, degrees = spans
     last = len(nodes) - 1
-    total = indptr[0] = 0
     for i in range(len(nodes)):
-        prefetch(graph.indptr, nodes[min(i + AHEAD, last)])
-        starts[i] = graph.indptr[nodes[i]]
-        degrees[i] = graph.indptr[nodes[i] + 1] - starts[i]
-        total += min(degrees[i], fanout)
+        prefetch(indptr, nodes[min(i + AHEAD, last)])
+        starts[i] = indptr[nodes[i]]
+        degrees[i] = indptr[nodes[i] + 1] - starts[i]
+
+
+@kernel
+def layout_kernel(degrees: np.ndarray, fanout: int, replace: bool, indptr: np.ndarray) -> int:
+    """Make room for each node's picks. Returns their total."""
+    total = indptr[0] = 0
+    for i in range(len(degrees)):
+        total += fanout * (degrees[i] > 0) if replace else min(degrees[i], fanout)
         indptr[i + 1] = total
     return total
+
+
+@kernel
+def last_kernel(graph: Adjacency, spans: Spans, out: Edges) -> None:
+    """Pick as many of each span's last edges as there is room for, in order."""
+    for i in range(len(spans.nodes)):
+        shift = spans.starts[i] + spans.degrees[i] - out.indptr[i + 1]
+        for at in range(out.indptr[i], out.indptr[i + 1]):
+            keep(graph, out, at, shift + at)
+    flush(graph, out, out.indptr[-1])
+
+
+@kernel
+def replace_kernel(graph: Adjacency, spans: Spans, key: int, out: Edges) -> None:
+    """Uniform picks with replacement."""
+    for i in range(len(spans.nodes)):
+        first, stream = out.indptr[i], draw(key, spans.nodes[i])
+        for j in range(out.indptr[i + 1] - first):
+            keep(graph, out, first + j, spans.starts[i] + below(draw(stream, j), spans.degrees[i]))
+    flush(graph, out, out.indptr[-1])
 
 
 @kernel

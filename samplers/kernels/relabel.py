@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel, prefetch, select
+from .jit import helper, kernel, prefetch, select
+from .pick import Edges
+from .rng import below, draw
 
 AHEAD = 64
 
@@ -45,4 +47,55 @@ def relabel_kernel(labels: Labels, count: int, neighbors: np.ndarray) -> int:
         nodes[np.uint64(count)] = node
         neighbors[i] = label
         count += new
+    return count
+
+
+class Members(NamedTuple):
+    """Position `p` is `nodes[p]` as reached from seed `roots[p]`. `slots` hashes the pair to `p + 1`."""
+
+    slots: np.ndarray
+    nodes: np.ndarray
+    roots: np.ndarray
+
+
+@helper
+def _home(members: Members, root: int, node: int) -> int:
+    return below(draw(root << 40, node), len(members.slots))
+
+
+@helper
+def _find(members: Members, root: int, node: int) -> int:
+    """The slot that holds a pair, or the free one where it belongs."""
+    slot = _home(members, root, node)
+    while members.slots[np.uint64(slot)]:
+        held = np.uint64(members.slots[np.uint64(slot)] - 1)
+        if members.roots[held] == root and members.nodes[held] == node:
+            break
+        slot = select(slot + 1 < len(members.slots), slot + 1, 0)
+    return slot
+
+
+@kernel
+def index_kernel(members: Members, count: int) -> None:
+    """Enter the first `count` pairs in empty slots."""
+    for i in range(count):
+        members.slots[_find(members, members.roots[i], members.nodes[i])] = i + 1
+
+
+@kernel
+def disjoint_kernel(members: Members, count: int, roots: np.ndarray, edges: Edges) -> int:
+    """`relabel_kernel` for the neighbours of destinations with these roots. Needs room for every edge."""
+    neighbors, owners = edges.indices, members.roots[count:]  # new roots are written behind the reading
+    for i in range(len(roots)):
+        for at in range(edges.indptr[i], edges.indptr[i + 1]):
+            owners[np.uint64(at)] = roots[i]
+    for i in range(len(neighbors)):
+        soon = np.uint64(min(i + AHEAD, len(neighbors) - 1))
+        prefetch(members.slots, _home(members, owners[soon], neighbors[soon]))
+        slot = np.uint64(_find(members, owners[i], neighbors[i]))
+        if members.slots[slot] == 0:
+            members.nodes[np.uint64(count)], members.roots[np.uint64(count)] = neighbors[i], owners[i]
+            count += 1
+            members.slots[slot] = count
+        neighbors[i] = members.slots[slot] - 1
     return count

@@ -26,6 +26,18 @@ def below(bits: int, limit: int) -> int:
     return np.int64(multiply_high(np.uint64(bits), np.uint64(limit)))  # type: ignore[return-value]
 
 
+@helper
+def fraction(bits: int) -> float:
+    """Map 64 random bits to a float of at least 0 and below 1."""
+    return np.int64(np.uint64(bits) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def fractions_kernel(key: int, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = fraction(draw(key, i))
+
+
 @kernel
 def permutation_kernel(key: int, order: np.ndarray) -> None:
     """Fill `order` with a uniform permutation (inside-out Fisher-Yates)."""

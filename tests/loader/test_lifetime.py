@@ -84,7 +84,7 @@ def fail_once(monkeypatch, owner, name, error, call):
     monkeypatch.setattr(owner, name, flaky)
 
 
-FAULTS = [(neighbor, "span_kernel"), (policies, "commit_kernel"), (Table, "read"), (CpuLane, "admit")]
+FAULTS = [(neighbor, "uniform_kernel"), (policies, "commit_kernel"), (Table, "read"), (CpuLane, "admit")]
 
 
 @pytest.mark.parametrize(("owner", "name"), FAULTS)
