@@ -56,7 +56,7 @@ def ours(given: Inputs, features: bool, resample: bool = True, **options: Any) -
     return lambda: (_rows(batch.features["x"] if features else batch.node_ids) for batch in loader)
 
 
-def _dgl_graph(given: Inputs) -> Any:
+def _dgl_graph(given: Inputs, only_csc: bool) -> Any:
     import dgl
 
     if "graph" not in given.built:
@@ -66,14 +66,15 @@ def _dgl_graph(given: Inputs) -> Any:
             graph = dgl.heterograph({name: tuple(ends) for name, ends in edges.items()}, sizes)
         else:
             graph = dgl.graph(tuple(given.edges), num_nodes=given.nodes)
-        given.built["graph"] = graph if given.task in ("links", "induced") else graph.formats("csc")
+        given.built["graph"] = graph.formats("csc") if only_csc else graph
     return given.built["graph"].local_var()
 
 
 def dgl(given: Inputs, features: bool, workers: int, library: Any = None, **options: Any) -> Pass:
     import dgl.dataloading
 
-    task, graph, seeds, fanouts = given.task, _dgl_graph(given), given.seeds, given.fanouts[::-1]
+    task, seeds, fanouts = given.task, given.seeds, given.fanouts[::-1]
+    graph = _dgl_graph(given, only_csc=task not in ("links", "induced"))
     if features:
         graph.ndata["x"] = given.typed[1] if task == "typed" else given.x
     settings: dict[str, Any] = {"replace": task == "replace"}
@@ -118,7 +119,7 @@ def _graphbolt_graph(given: Inputs) -> Any:
     import dgl.graphbolt as gb
 
     if "fused" not in given.built:
-        graph = _dgl_graph(given)
+        graph = _dgl_graph(given, only_csc=False)
         edge_ids = given.task == "edge_features"
         fused = gb.from_dglgraph(graph, given.task != "typed", include_original_edge_id=edge_ids)
         for values in (given.weights, given.edge_times):

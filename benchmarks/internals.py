@@ -41,6 +41,17 @@ def hits(name: str) -> None:
             print(f"  {policy}, {cache}: {1 - loader.stats.miss_rate:.1%} hits in one epoch from empty")
 
 
+def labor(name: str) -> None:
+    workload, moved = Workload(name), []
+    labors = [(fc.LaborSampler(workloads.FANOUTS, batch_dependency=n), "lookahead") for n in (1, 16, 64)]
+    for sampler, policy in [(fc.NeighborSampler(workloads.FANOUTS), "lru"), *labors]:
+        loader = workload.loader(sampler, cache="20%", policy=policy)
+        for _ in loader:
+            pass
+        moved.append(loader.stats.missed_bytes / len(loader))
+        print(f"  {sampler}, {policy}: {moved[-1] / 1e6:.1f} MB a batch, 1/{moved[0] / moved[-1]:.1f}")
+
+
 def planning(name: str) -> None:
     workload = Workload(name)
     nodes = workload.graph.num_nodes
@@ -98,7 +109,7 @@ def start(name: str) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (hits, planning, padding, memory, start)}
+    parts = {part.__name__: part for part in (hits, labor, planning, padding, memory, start)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workload", default="products-like", choices=list(workloads.RECIPES))
     parser.add_argument("--part", choices=list(parts), help="default: each in a process of its own")

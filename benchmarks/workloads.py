@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,3 +73,10 @@ def load(name: str) -> dict[str, np.ndarray]:
             np.save(partial / f"{key}.npy", array)
         partial.rename(folder)
     return {path.stem: np.load(path) for path in folder.glob("*.npy")}
+
+
+if __name__ == "__main__":  # NAME FILE.npz: write a workload as the examples read it
+    arrays = load(sys.argv[1])
+    train = np.isin(np.arange(len(arrays["y"])), arrays.pop("seeds"))
+    validation = ~train & (np.arange(len(train)) % 16 == 0)
+    np.savez(sys.argv[2], **arrays, train_mask=train, val_mask=validation, test_mask=~train & ~validation)

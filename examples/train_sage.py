@@ -57,6 +57,21 @@ def generated_graph(nodes: int = 50_000, classes: int = 8, width: int = 64) -> d
     }
 
 
+def roc_auc(scores: torch.Tensor, y: torch.Tensor) -> float:
+    """In percent."""
+    negatives, positives = scores[y == 0].sort().values, scores[y == 1]
+    beaten = sum(torch.searchsorted(negatives, positives, right=side) for side in (False, True)) / 2
+    return 100 * beaten.mean().item() / len(negatives)
+
+
+def read(parser: argparse.ArgumentParser, path: str, *names: str) -> dict[str, torch.Tensor]:
+    """The arrays of an .npz file, which must have these."""
+    with np.load(path) as file:
+        if missing := [name for name in names if name not in file]:
+            parser.error(f"{path} has no {', '.join(missing)}")
+        return {name: torch.from_numpy(file[name]) for name in file}
+
+
 @torch.no_grad()
 def evaluate(model: Sage, loader: fc.DataLoader) -> dict[str, float]:
     """Accuracy, and before it ROC AUC if there are two classes, in percent."""
@@ -66,9 +81,7 @@ def evaluate(model: Sage, loader: fc.DataLoader) -> dict[str, float]:
     scores = {}
     if logits.shape[1] == 2:
         margin = logits[:, 1] - logits[:, 0]
-        negatives, positives = margin[y == 0].sort().values, margin[y == 1]
-        beaten = sum(torch.searchsorted(negatives, positives, right=side) for side in (False, True)) / 2
-        scores["ROC AUC"] = 100 * beaten.mean().item() / len(negatives)
+        scores["ROC AUC"] = roc_auc(margin, y)
     return scores | {"accuracy": 100 * (logits.argmax(1) == y).float().mean().item()}
 
 
@@ -78,6 +91,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, help="default: enough for 300 steps")
     parser.add_argument("--batch-size", type=int, default=512)
     parser.add_argument("--fanouts", type=int, nargs="+", default=[15, 10])
+    parser.add_argument("--labor", type=int, metavar="N", help="sample by LABOR with this batch dependency")
     parser.add_argument("--cache", default="20%", help="a share, a size such as 4GiB, or auto")
     parser.add_argument("--device")
     parser.add_argument("--seed", type=int, default=0)
@@ -85,11 +99,7 @@ def main() -> None:
 
     torch.manual_seed(args.seed)
     if args.data:
-        with np.load(args.data) as file:
-            names = ("edge_index", "x", "y", "train_mask", "val_mask", "test_mask")
-            if missing := [name for name in names if name not in file]:
-                parser.error(f"{args.data} is not a labelled plain graph: it has no {', '.join(missing)}")
-            data = {name: torch.from_numpy(file[name]) for name in names}
+        data = read(parser, args.data, "edge_index", "x", "y", "train_mask", "val_mask", "test_mask")
     else:
         data = generated_graph()
 
@@ -104,10 +114,10 @@ def main() -> None:
         "cache": args.cache,
         "device": args.device,
     }
-    sampler, wider = (
-        fc.NeighborSampler(args.fanouts),
-        fc.NeighborSampler([max(3 * k, -1) for k in args.fanouts]),
-    )
+    sampler = fc.NeighborSampler(args.fanouts)
+    if args.labor:
+        sampler = fc.LaborSampler(args.fanouts, batch_dependency=args.labor)
+    wider = fc.NeighborSampler([max(3 * k, -1) for k in args.fanouts])
     train = fc.DataLoader(graph, data["train_mask"], sampler, shuffle=True, buckets=True, **shared)
     validation, test = (
         fc.DataLoader(graph, data[mask], wider, **shared) for mask in ("val_mask", "test_mask")

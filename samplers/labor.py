@@ -72,7 +72,8 @@ def _pick(csc: CSC, fanout: int, period: int, stream: int, front: Front) -> Edge
 
 @cache
 def _quantiles() -> np.ndarray:
-    """The table of `kernels.scan.normal`: each bin's middle, in 4096ths of a standard deviation."""
+    """The middle of each lower and upper bin of `kernels.scan`, in 4096ths of a standard deviation."""
     exponents, mantissas = np.divmod(np.arange((31 << MANTISSA) + 1), 1 << MANTISSA)
     shares = 2.0 ** (exponents - 32) * (1 + (mantissas + 0.5) / (1 << MANTISSA))
-    return np.array([round(4096 * NormalDist().inv_cdf(min(p, 0.5))) for p in shares.tolist()], np.int32)
+    lower = [round(4096 * NormalDist().inv_cdf(min(share, 0.5))) for share in shares.tolist()]
+    return np.outer(lower, [1, -1]).astype(np.int16).ravel()

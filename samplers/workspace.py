@@ -22,6 +22,7 @@ class Workspace:
         self.base = 1
         self.taken = np.zeros(max((r.csc.max_degree for r in graph.relations), default=0) + 1, np.int64)
         self.flags = np.zeros((len(self.taken) // 64 + 1) * 64, np.uint8)
+        self.bins = np.zeros(len(self.flags), np.uint32)
 
     def forget(self, count: int) -> None:
         """Forget a batch that gave out labels below `count`."""

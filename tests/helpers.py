@@ -73,3 +73,48 @@ def small_graphs(draw):
     node = st.integers(0, nodes - 1)
     edges = draw(st.lists(st.tuples(node, node), max_size=60))
     return nodes, np.array(edges, np.int64).reshape(-1, 2).T, draw(st.lists(node, min_size=1, max_size=8))
+
+
+def global_edges(batch, layer):
+    """(source, target, edge id) for each real edge of one layer of a plain graph."""
+    nodes = batch.node_ids.tolist()
+    return [(nodes[u], nodes[v], e) for u, v, e in real_edges(batch.blocks[layer])]
+
+
+def star(degree):
+    """Edge `e` sends from node `e + 1` to node 0."""
+    return fc.Graph.from_edges([np.arange(1, degree + 1), np.zeros(degree, int)])
+
+
+def star_picks(degree, sampler, draws, seeds=None):
+    """The edges that the centre of a star picks, in many batches."""
+    loader = make_loader(
+        graph=star(degree), seeds=seeds or [0] * draws, sampler=sampler, batch_size=1, threads=0
+    )
+    return [batch.blocks[0].edge_ids.tolist() for batch in loader]
+
+
+WRITES, BY, CITES, NONE = RELATIONS = [
+    ("author", "writes", "paper"),
+    ("paper", "by", "author"),
+    ("paper", "cites", "paper"),
+    ("author", "edits", "paper"),
+]
+SIZES = {"paper": N, "author": 200}
+_WRITTEN = np.stack([random_edges(200, 1500, 1)[0], random_edges(N, 1500, 2)[1]])
+TYPED_EDGES = {
+    WRITES: _WRITTEN,
+    BY: _WRITTEN[::-1, ::-1],
+    CITES: EDGES[:, :3000],
+    NONE: np.empty((2, 0), int),
+}
+TYPED = fc.Graph.from_edges(TYPED_EDGES, SIZES)
+
+
+def typed_edges(batch, layer):
+    """`global_edges` for each relation."""
+    nodes = {kind: ids.tolist() for kind, ids in batch.node_ids.items()}
+    return {
+        name: [(nodes[name[0]][u], nodes[name[2]][v], e) for u, v, e in real_edges(block)]
+        for name, block in batch.blocks[layer].items()
+    }

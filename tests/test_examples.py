@@ -23,3 +23,19 @@ def test_sage_learns_a_generated_graph():
 def test_sage_on_real_graphs(data_file, name, metric, least):
     result = run("train_sage.py", "--data", data_file(name))
     assert result[f"test {metric}"] >= least and 1 <= result["compiles"] <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "metric", "least"),
+    [
+        ("train_typed.py", None, "accuracy", 80),
+        ("train_typed.py", "imdb", "accuracy", 52),
+        ("train_links.py", None, "ROC AUC", 75),
+        ("train_links.py", "cora", "ROC AUC", 85),
+        ("train_temporal.py", None, "ROC AUC", 75),
+        ("train_temporal.py", "collegemsg", "ROC AUC", 85),
+    ],
+)
+def test_the_task_examples_learn(request, name, data, metric, least):
+    args = ["--data", request.getfixturevalue("data_file")(data)] if data else []
+    assert run(name, *args)[f"test {metric}"] >= least

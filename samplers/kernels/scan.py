@@ -12,7 +12,7 @@ from .jit import helper, kernel, prefetch, trailing_zeros
 from .pick import Adjacency, Edges, Spans, flush, keep
 
 AHEAD = 6
-STEP = 32  # edges are flagged in whole steps, so `sources` and `flags` need this many spare elements
+STEP = 32  # edges are flagged in whole steps, so `sources` and the scratch need this many spare elements
 MANTISSA = 8  # bits of a probability's mantissa that index the table of normal quantiles
 ONE = 1 << 14  # the fixed point of `Variates.shares`
 
@@ -23,12 +23,13 @@ class Scan(NamedTuple):
     sources: np.ndarray
     flags: np.ndarray
     words: np.ndarray
+    bins: np.ndarray
 
 
 class Variates(NamedTuple):
     """A source's variate is a normal from each of two keys, weighted by `shares`. All of it is integers.
 
-    With no second share, it is simply the first key's uniform bits. See `normal` for `quantiles`.
+    With no second share, it is simply the first key's uniform bits. See `_bin` for `quantiles`.
     """
 
     keys: tuple[int, int]
@@ -46,12 +47,12 @@ def _uniform(key: int, node: int) -> np.uint32:
 
 
 @helper
-def normal(quantiles: np.ndarray, bits: np.uint32) -> np.int32:
-    """The normal quantile of `bits / 2**32`. The table is indexed like a float, so its tails are fine."""
-    sign = np.int32(np.int32(bits) >> 31)
-    tail = np.float32(np.int32((np.int32(bits) ^ sign) | 1))
+def _bin(bits: np.uint32) -> np.uint32:
+    """Where `bits / 2**32` is in the table of quantiles. Bins are spaced like floats, so tails are fine."""
+    upper = np.int32(np.int32(bits) >> 31)
+    tail = np.float32(np.int32((np.int32(bits) ^ upper) | 1))
     at = np.int32(tail.view(np.int32) >> (23 - MANTISSA)) - (127 << MANTISSA)
-    return np.int32((quantiles[np.uint32(at)] ^ sign) - sign)
+    return np.uint32(np.int32(2 * at) - upper)
 
 
 @helper
@@ -87,7 +88,7 @@ def _collect(graph: Adjacency, scan: Scan, start: int, degree: int, out: Edges, 
 @kernel
 def labor_kernel(graph: Adjacency, scan: Scan, spans: Spans, fanout: int, rolls: Variates, out: Edges) -> int:
     """Keep an edge if its source's variate is in the lowest `fanout / degree` of all variates."""
-    (first, second), table, flags = rolls.keys, rolls.quantiles, scan.flags
+    (first, second), table, flags, bins = rolls.keys, rolls.quantiles, scan.flags, scan.bins
     old, new = np.int32(rolls.shares[0]), np.int32(rolls.shares[1])
     total = out.indptr[0] = 0
     for i in range(len(spans.nodes)):
@@ -103,10 +104,14 @@ def labor_kernel(graph: Adjacency, scan: Scan, spans: Spans, fanout: int, rolls:
                 for at in range(_steps(degree)):
                     flags[at] = _uniform(first, sources[at]) < share
             else:
-                limit = np.int32(normal(table, share) * ONE)
-                for at in range(_steps(degree)):
-                    a, b = _uniform(first, sources[at]), _uniform(second, sources[at])
-                    flags[at] = np.int32(old * normal(table, a) + new * normal(table, b)) < limit
+                for at in range(_steps(degree)):  # apart from the look-ups, which would not vectorise
+                    a, b = _bin(_uniform(first, sources[at])), _bin(_uniform(second, sources[at]))
+                    bins[at] = np.uint32(a << np.uint32(16)) | b
+                limit = table[_bin(share)] * ONE
+                for at in range(np.uint64(degree)):
+                    flags[at] = (
+                        old * table[np.uint64(bins[at] >> 16)] + new * table[np.uint16(bins[at])] < limit
+                    )
         total = out.indptr[i + 1] = _collect(graph, scan, start, degree, out, total)
     flush(graph, out, min(total, len(out.indices)))
     return total

@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 
 import featurecache as fc
 from featurecache.samplers import workspace
-from tests.helpers import EDGES, GRAPH, N, epoch, make_loader, real_edges, small_graphs
+from tests.helpers import EDGES, GRAPH, N, epoch, make_loader, real_edges, small_graphs, star_picks
 
 
 def check_batch(batch, edges, seeds, fanouts, resample):
@@ -55,21 +55,15 @@ def test_only_resampling_gives_a_seed_new_edges_in_the_wider_layer():
         assert (real_edges(wide)[: len(narrow.indices)] != real_edges(narrow)) == resample
 
 
-def star_picks(degree, fanout, draws):
-    graph = fc.Graph.from_edges([np.arange(1, degree + 1), np.zeros(degree, int)])
-    loader = make_loader(graph=graph, seeds=[0] * draws, sampler=fc.NeighborSampler([fanout]), batch_size=1)
-    return np.array([batch.blocks[0].edge_ids.numpy() for batch in loader])
-
-
 @pytest.mark.parametrize(("degree", "fanout", "draws"), [(20, 5, 2000), (100_000, 1000, 600)])
 def test_picks_are_uniform_and_distinct(degree, fanout, draws):
-    picks = star_picks(degree, fanout, draws)
+    picks = np.array(star_picks(degree, fc.NeighborSampler([fanout]), draws))
     assert (np.diff(np.sort(picks), axis=1) > 0).all()
     assert chisquare(np.bincount(picks.ravel(), minlength=degree)).pvalue > 0.001
 
 
 def test_every_subset_is_equally_likely():
-    counts = Counter(tuple(sorted(row)) for row in star_picks(6, 3, 2000).tolist())
+    counts = Counter(tuple(sorted(row)) for row in star_picks(6, fc.NeighborSampler([3]), 2000))
     assert chisquare([counts[subset] for subset in combinations(range(6), 3)]).pvalue > 0.001
 
 
