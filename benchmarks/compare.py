@@ -2,9 +2,13 @@
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
@@ -23,62 +27,73 @@ TUNED_ALLOCATOR = {
 }
 
 
-def run(workload: str, task: str, contender: str, runs: list[Any], tuned: bool = False) -> list[Any]:
-    """One contender's milliseconds and rows for each batch, with each set of options."""
-    peer = ENVIRONMENTS.get(contender.partition("_")[0])
+@dataclass
+class Run:
+    """One measurement. Ours are compared with the best run of their `rivals`, which sample the same way."""
+
+    task: str
+    contender: str
+    options: dict[str, Any]
+    rivals: tuple[str, ...] = ()
+    tuned: bool = False
+    limit: float | None = None
+    ms: float = math.inf
+    rows: float = 0
+
+    def __str__(self) -> str:
+        how = [f"{name}={value}" for name, value in self.options.items() if name != "features"]
+        label = ", ".join([self.contender, *how, *["tuned allocator"] * self.tuned])
+        return f"  {label:<44}{self.ms:8.2f} ms {self.rows:9,.0f} rows"
+
+
+def measure(workload: str, runs: list[Run]) -> None:
+    """Time runs of one contender in one process."""
+    peer = ENVIRONMENTS.get(runs[0].contender.partition("_")[0])
     python = PEERS / peer / "bin/python" if peer else Path(sys.executable)
     if not python.exists():
         raise SystemExit(f"{python} is missing: run `make peers`")
-    command = [str(python), "-m", "benchmarks.measure", workload, task, contender, json.dumps(runs)]
+    command = [str(python), "-m", "benchmarks.measure", workload, json.dumps(runs, default=vars)]
     env = {name: value for name, value in os.environ.items() if name not in TUNED_ALLOCATOR}
-    done = subprocess.run(
-        command, cwd=ROOT, env=env | TUNED_ALLOCATOR if tuned else env, capture_output=True, text=True
-    )
+    env |= TUNED_ALLOCATOR if runs[0].tuned else {}
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     if done.returncode:
-        raise SystemExit(f"{contender} {runs} failed:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+        raise SystemExit(f"{runs[0].contender} failed:\n{done.stderr}")
+    for run, result in zip(runs, json.loads(done.stdout.splitlines()[-1]), strict=True):
+        run.ms, run.rows = result["ms"], result["rows"]
 
 
-def compare(workload: str, task: str, peers: list[str], workers: list[int], variants: dict[str, Any]) -> None:
-    """Print two tables, with and without features. `variants` has our contenders and options by label."""
-    modes = (True, False)
-    best: dict[bool, float] = {}
-    lines: dict[bool, list[str]] = {features: [] for features in modes}
-
-    def row(label: str, result: dict[str, float], remark: str) -> str:
-        return f"  {label:<28}{result['ms']:8.2f} ms {result['rows']:9,.0f} rows   {remark}"
-
+def plan(task: str, features: bool, peers: list[str], workers: list[int]) -> Iterator[Run]:
+    peers = [peer for peer in TASKS[task].peers if peer in peers]
     for peer in peers:
-        tries = []
-        for tuned, counts in ((True, workers), (False, workers[:1])):
-            runs = [
-                {"features": features, "workers": n, "give_up_ms": 1.5 * best.get(features, 0)}
-                for features in modes
-                for n in counts
-            ]
-            for options, result in zip(runs, run(workload, task, peer, runs, tuned), strict=True):
-                tries.append(options | result | {"tuned": tuned})
-                best[options["features"]] = min(best.get(options["features"], result["ms"]), result["ms"])
-        for features in modes:
-            *_, installed = same = [result for result in tries if result["features"] == features]
-            fastest = min(same, key=lambda result: result["ms"])
-            how = f"{fastest['workers']} workers{', tuned allocator' if fastest['tuned'] else ''}"
-            lines[features].append(row(peer, fastest, f"({how}; as installed {installed['ms']:.1f} ms)"))
-    for contender in dict.fromkeys(contender for contender, _ in variants.values()):
-        mine = [
-            (label, options | {"features": features})
-            for label, (name, options) in variants.items()
-            for features in modes
-            if name == contender and (features or "cache" not in options)
-        ]
-        for (label, options), result in zip(
-            mine, run(workload, task, contender, [o for _, o in mine]), strict=True
-        ):
-            ratio = f"{best[options['features']] / result['ms']:.1f}x the fastest peer" if best else ""
-            lines[options["features"]].append(row(label, result, ratio))
-    for features in modes:
-        title = f"{Path(workload).stem}, {task}, {'sampling and gather' if features else 'sampling alone'}"
-        print(title, *lines[features], sep="\n", flush=True)
+        for tuned, count in [*((True, count) for count in workers), (False, workers[0])]:
+            yield Run(task, peer, {"features": features, "workers": count}, tuned=tuned)
+    for rivals, options in ((("dgl", "graphbolt"), {}), (("pyg",), {"resample": False})):
+        if set(rivals) & set(peers):
+            yield Run(task, "ours", {"features": features, **options}, rivals)
+    if task == "nodes" and features and peers:
+        yield Run(task, "ours", {"features": features, "cache": "20%"}, tuple(peers))
+
+
+def compare(workload: str, runs: list[Run]) -> None:
+    def fastest(like: Run, contenders: tuple[str, ...]) -> Run:
+        case = like.task, like.options["features"]
+        same = [r for r in runs if r.contender in contenders and (r.task, r.options["features"]) == case]
+        return min(same, key=lambda run: run.ms)
+
+    for contender, tuned in dict.fromkeys((run.contender, run.tuned) for run in runs):
+        group = [run for run in runs if (run.contender, run.tuned) == (contender, tuned)]
+        for run in group:
+            if not run.rivals:
+                run.limit = 1.5 * fastest(run, ("pyg",) if contender == "pyg" else ("dgl", "graphbolt")).ms
+        measure(workload, group)
+    for (task, features), cases in groupby(runs, lambda run: (run.task, run.options["features"])):
+        print(f"{Path(workload).stem}, {task}, {'sampling and gather' if features else 'sampling alone'}")
+        for run in cases:
+            if run.rivals:
+                rival = fastest(run, run.rivals)
+                print(f"{run}   {rival.ms / run.ms:.1f}x {rival.contender}", flush=True)
+            elif not run.tuned:
+                print(f"{fastest(run, (run.contender,))}   (as installed: {run.ms:.1f} ms)")
 
 
 def main() -> None:
@@ -87,18 +102,13 @@ def main() -> None:
         "--workloads", nargs="+", default=["products-like", "arxiv-like"], help="or .npz files"
     )
     parser.add_argument("--tasks", nargs="+", default=["nodes"], choices=[*TASKS, "all"])
-    parser.add_argument("--peers", nargs="*", default=list(ENVIRONMENTS), choices=list(ENVIRONMENTS))
+    parser.add_argument("--peers", nargs="+", default=list(ENVIRONMENTS), choices=list(ENVIRONMENTS))
     parser.add_argument("--workers", nargs="+", type=int, default=[0, 2], help="worker counts for peers")
     args = parser.parse_args()
     for workload in args.workloads:
-        for task in TASKS if "all" in args.tasks else args.tasks:
-            variants: dict[str, Any] = {"featurecache": ("ours", {})}
-            if task == "nodes":
-                variants["  resample=False, as PyG"] = ("ours", {"resample": False})
-                variants["  cache='20%'"] = ("ours", {"cache": "20%"})
-            peers = [peer for peer in TASKS[task].peers if peer in args.peers]
-            source = str(Path(workload).resolve()) if workload.endswith(".npz") else workload
-            compare(source, task, peers, args.workers, variants)
+        cases = product(TASKS if "all" in args.tasks else args.tasks, (True, False))
+        runs = [run for task, features in cases for run in plan(task, features, args.peers, args.workers)]
+        compare(str(Path(workload).resolve()) if workload.endswith(".npz") else workload, runs)
 
 
 if __name__ == "__main__":

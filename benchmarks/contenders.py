@@ -34,17 +34,17 @@ def ours(given: Inputs, features: bool, resample: bool = True, **options: Any) -
     else:
         sampler = fc.NeighborSampler(
             given.fanouts,
-            resample=resample and given.edge_times is None and task != "bidirectional",  # as their peers do
+            resample=resample,
             replace=task == "replace",
             weights=given.weights,
             edge_times=given.edge_times,
             recent=task == "recent",
             subgraph=task if task in ("induced", "bidirectional") else None,
         )
-    if "graph" not in given.built:
-        given.built["graph"] = fc.Graph.from_edges(edges, sizes)
-    loader = fc.DataLoader(
-        given.built["graph"],
+    if (key := ("ours", task == "typed")) not in given.built:
+        given.built[key] = fc.Graph.from_edges(edges, sizes)
+    loader = given.built["latest"] = fc.DataLoader(
+        given.built[key],
         seeds,
         sampler,
         features={"x": x} if features else {},
@@ -59,15 +59,15 @@ def ours(given: Inputs, features: bool, resample: bool = True, **options: Any) -
 def _dgl_graph(given: Inputs, only_csc: bool) -> Any:
     import dgl
 
-    if "graph" not in given.built:
+    if (key := ("dgl", given.task == "typed", only_csc)) not in given.built:
         if given.task == "typed":
             edges, x, _ = given.typed
             sizes = {name: len(rows) for name, rows in x.items()}
             graph = dgl.heterograph({name: tuple(ends) for name, ends in edges.items()}, sizes)
         else:
             graph = dgl.graph(tuple(given.edges), num_nodes=given.nodes)
-        given.built["graph"] = graph.formats("csc") if only_csc else graph
-    return given.built["graph"].local_var()
+        given.built[key] = graph.formats("csc") if only_csc else graph
+    return given.built[key].local_var()
 
 
 def dgl(given: Inputs, features: bool, workers: int, library: Any = None, **options: Any) -> Pass:
@@ -118,14 +118,14 @@ def dgl(given: Inputs, features: bool, workers: int, library: Any = None, **opti
 def _graphbolt_graph(given: Inputs) -> Any:
     import dgl.graphbolt as gb
 
-    if "fused" not in given.built:
+    if given.built.get("fused for") != given.task:
         graph = _dgl_graph(given, only_csc=False)
         edge_ids = given.task == "edge_features"
         fused = gb.from_dglgraph(graph, given.task != "typed", include_original_edge_id=edge_ids)
         for values in (given.weights, given.edge_times):
             if values is not None:
                 fused.edge_attributes = {"w": values[graph.adj_tensors("csc")[2]]}
-        given.built["fused"] = fused
+        given.built.update({"fused": fused, "fused for": given.task})
     return given.built["fused"]
 
 
@@ -182,11 +182,13 @@ def pyg(given: Inputs, features: bool, workers: int, library: Any = None, **opti
         options |= {"time_attr": "edge_time", "input_time": given.seed_times, "temporal_strategy": strategy}
     options |= {"batch_size": given.batch_size, "shuffle": given.shuffle, "replace": task == "replace"}
     options |= {"num_workers": workers, "persistent_workers": workers > 0}
+    kind, reused = task if task == "bidirectional" else "directional", given.built.get((library, task))
+    options |= {"subgraph_type": kind, "neighbor_sampler": reused}
     if task == "links":
         links = given.edges[:, given.link_ids]
         loader = library.LinkNeighborLoader(graph, given.fanouts, links, neg_sampling="binary", **options)
     else:
-        kind = task if task == "bidirectional" else "directional"
-        loader = library.NeighborLoader(graph, given.fanouts, seeds, subgraph_type=kind, **options)
+        loader = library.NeighborLoader(graph, given.fanouts, seeds, **options)
+    given.built[library, task] = loader.link_sampler if task == "links" else loader.node_sampler
     name = "x" if features else "n_id"
     return lambda: (sum(len(store[name]) for store in batch.node_stores) for batch in loader)

@@ -11,9 +11,9 @@ from . import contenders, workloads
 from .tasks import Inputs
 
 BATCHES = 30  # at least, in a round
-ROUND_SECONDS = 0.7
+ROUND_SECONDS = 0.3
 ROUNDS = 3  # unless they take longer than this:
-ENOUGH_SECONDS = 2.5
+ENOUGH_SECONDS = 1.0
 
 
 def measure(one_pass: contenders.Pass, give_up_ms: float | None) -> dict[str, float]:
@@ -22,7 +22,7 @@ def measure(one_pass: contenders.Pass, give_up_ms: float | None) -> dict[str, fl
     A contender that takes longer than `give_up_ms` a batch cannot be the best, and gets a shorter round.
     """
     batches = chain.from_iterable(one_pass() for _ in count())
-    for _ in islice(batches, 4):
+    for _ in islice(batches, 3):
         pass
     start = time.perf_counter()
     for _ in islice(batches, BATCHES):
@@ -34,17 +34,17 @@ def measure(one_pass: contenders.Pass, give_up_ms: float | None) -> dict[str, fl
         while len(rows) < BATCHES or spent < ROUND_SECONDS:
             rows.append(next(batches))
             spent = time.perf_counter() - start
-            if give_up_ms and len(rows) >= 6 and 1000 * spent / len(rows) > give_up_ms:
+            if give_up_ms and len(rows) >= 4 and 1000 * spent / len(rows) > give_up_ms:
                 return {"ms": 1000 * spent / len(rows), "rows": sum(rows) / len(rows)}
         rounds.append((1000 * spent / len(rows), sum(rows) / len(rows)))
     return dict(zip(("ms", "rows"), sorted(rounds)[(len(rounds) - 1) // 2], strict=True))
 
 
 if __name__ == "__main__":
-    workload, task, contender, runs = sys.argv[1:]
-    given = Inputs({name: torch.from_numpy(array) for name, array in workloads.load(workload).items()}, task)
-    results = []
-    for options in json.loads(runs):
-        limit = options.pop("give_up_ms", None)
-        results.append(measure(getattr(contenders, contender)(given, **options), limit))
+    data = {name: torch.from_numpy(array) for name, array in workloads.load(sys.argv[1]).items()}
+    data["edge_index"], given, results = data["edge_index"].long(), None, []
+    for run in json.loads(sys.argv[2]):
+        if given is None or given.task != run["task"]:
+            given = Inputs(data, run["task"], given.built if given else {})
+        results.append(measure(getattr(contenders, run["contender"])(given, **run["options"]), run["limit"]))
     print(json.dumps(results))

@@ -36,12 +36,12 @@ TASKS = {
 class Inputs:
     """The same tensors for every contender."""
 
-    def __init__(self, data: dict[str, torch.Tensor], task: str) -> None:
+    def __init__(self, data: dict[str, torch.Tensor], task: str, built: dict[Any, Any]) -> None:
         self.task, (_, self.fanouts, self.batch_size) = task, TASKS[task]
         self.edges, self.x, self.nodes = data["edge_index"].long(), data["x"], len(data["x"])
         self.shuffle = task != "inference"
         self.seeds = data["seeds"] if self.shuffle else torch.arange(self.nodes)
-        self.built: dict[str, Any] = {}  # a contender's graph, for its next loader
+        self.built = built  # contenders' graphs, for their next loaders
 
     def random(self, *shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=torch.Generator().manual_seed(sum(shape)))

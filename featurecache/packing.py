@@ -20,8 +20,10 @@ class Sender:
         self.tensors: list[torch.Tensor] = []
 
     def __call__(self, array: np.ndarray) -> torch.Tensor:
-        self.tensors.append(self._lane.send(array.ravel()))
-        return self.tensors[-1] if array.ndim == 1 else self.tensors[-1].view(array.shape)
+        if array.ndim != 1:
+            return self(array.ravel()).view(array.shape)
+        self.tensors.append(self._lane.send(array))
+        return self.tensors[-1]
 
     def mask(self, real: int, size: int) -> torch.Tensor:
         flags = np.zeros(size, np.bool_)

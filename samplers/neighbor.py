@@ -11,7 +11,15 @@ from .arranged import Arranged, arrange
 from .checks import as_weights
 from .fanouts import ALL, Fanouts, as_fanouts, spell_out
 from .graph import Graph
-from .kernels.pick import Edges, last_kernel, replace_kernel, uniform_kernel
+from .kernels.pick import (
+    Edges,
+    Spans,
+    expand_kernel,
+    first_edges,
+    last_kernel,
+    replace_kernel,
+    uniform_kernel,
+)
 from .kernels.search import search_kernel
 from .kernels.weighted import accept_kernel, distinct_kernel, propose_kernel
 from .sample import Request, Sample, Sampler
@@ -20,6 +28,7 @@ from .times import as_times, latest
 from .walk import Front, Picker, walk
 
 _SUBGRAPHS = (None, "induced", "bidirectional")
+_SMALL_FANOUT = 32  # up to which room is made without counting the edges first
 
 
 @dataclass(eq=False, repr=False)
@@ -121,6 +130,8 @@ def checked_node_times(graph: Graph, node_times: Any) -> dict[int, np.ndarray]:
 
 
 def _pick(edges: Arranged, fanout: int, replace: bool, recent: bool, front: Front) -> Edges:
+    if fanout <= _SMALL_FANOUT and front.roots is None and edges.tails is None and not replace:
+        return _pick_in_one_call(edges, fanout, front)
     graph, spans, workspace = edges.csc.adjacency, front.spans(edges.csc), front.workspace
     if edges.times is not None:
         if front.request.times is None:
@@ -146,3 +157,12 @@ def _pick(edges: Arranged, fanout: int, replace: bool, recent: bool, front: Fron
     else:
         uniform_kernel(graph, spans, front.key, workspace.taken, out)
     return out
+
+
+def _pick_in_one_call(edges: Arranged, fanout: int, front: Front) -> Edges:
+    count, empty = len(front.nodes), front.workspace.pool.empty
+    spans = Spans(front.nodes, *empty(2 * count).reshape(2, count))
+    out = Edges(empty(count + 1), empty(count * fanout), empty(count * fanout))
+    return first_edges(
+        out, expand_kernel(edges.csc.adjacency, spans, fanout, front.key, front.workspace.taken, out)
+    )

@@ -8,7 +8,7 @@ from collections import deque
 import numpy as np
 from numpy.typing import DTypeLike
 
-_SMALLEST = 1 << 16  # below this, malloc already reuses memory
+_SMALLEST = 1 << 17  # below this, malloc already reuses memory
 _ALIGNMENT = 64
 
 
@@ -66,5 +66,5 @@ class BufferPool:
     def _tidy(self) -> None:
         while self._returned:
             insort(self._idle, self._returned.pop(), key=len)
-        while sum(map(len, self._idle)) > self._spare * self._largest:
+        while len(self._idle) > self._spare and sum(map(len, self._idle)) > self._spare * self._largest:
             self._idle.pop()

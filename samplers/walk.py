@@ -8,7 +8,7 @@ import numpy as np
 from .csc import CSC
 from .frontier import DisjointFrontier, Frontier
 from .graph import Graph
-from .kernels.pick import Edges, Spans, layout_kernel, span_kernel
+from .kernels.pick import Edges, Spans, lay_out, span_kernel
 from .kernels.rng import draw
 from .pool import BufferPool
 from .sample import Request, Sample
@@ -39,7 +39,7 @@ class Front(NamedTuple):
         """Arrays for their picks, with `indptr` filled in."""
         empty = self.workspace.pool.empty
         indptr = empty(len(self.nodes) + 1)
-        total = layout_kernel(spans.degrees, fanout, replace, indptr)
+        total = lay_out(spans.degrees, fanout, replace, indptr)
         if total >= MAX_LAYER_EDGES:
             raise ValueError(f"a layer would have {total:,} edges: lower batch_size or the fanouts")
         return Edges(indptr, empty(total), empty(total))

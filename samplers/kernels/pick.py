@@ -78,8 +78,8 @@ def span_kernel(indptr: np.ndarray, spans: Spans) -> None:
         degrees[i] = indptr[nodes[i] + 1] - starts[i]
 
 
-@kernel
-def layout_kernel(degrees: np.ndarray, fanout: int, replace: bool, indptr: np.ndarray) -> int:
+@helper
+def lay_out(degrees: np.ndarray, fanout: int, replace: bool, indptr: np.ndarray) -> int:
     """Make room for each node's picks. Returns their total."""
     total = indptr[0] = 0
     for i in range(len(degrees)):
@@ -128,3 +128,17 @@ def uniform_kernel(graph: Adjacency, spans: Spans, key: int, taken: np.ndarray, 
             keep(graph, out, first + j, start + pick)
     taken[-1] = stamp
     flush(graph, out, out.indptr[-1])
+
+
+@kernel
+def expand_kernel(
+    graph: Adjacency, spans: Spans, fanout: int, key: int, taken: np.ndarray, out: Edges
+) -> int:
+    """All steps of uniform sampling, given room for `fanout` picks a node. Returns their total.
+
+    Every call hands the GIL to another thread and waits to get it back, which small batches feel.
+    """
+    span_kernel(graph.indptr, spans)
+    total = lay_out(spans.degrees, fanout, False, out.indptr)
+    uniform_kernel(graph, spans, key, taken, out)
+    return total

@@ -84,7 +84,7 @@ def fail_once(monkeypatch, owner, name, error, call):
     monkeypatch.setattr(owner, name, flaky)
 
 
-FAULTS = [(neighbor, "uniform_kernel"), (policies, "commit_kernel"), (Table, "read"), (CpuLane, "admit")]
+FAULTS = [(neighbor, "expand_kernel"), (policies, "commit_kernel"), (Table, "read"), (CpuLane, "admit")]
 
 
 @pytest.mark.parametrize(("owner", "name"), FAULTS)
