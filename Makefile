@@ -3,8 +3,9 @@ VENV ?= .venv
 FEATURECACHE_PEERS ?= $(CURDIR)/.peers
 export FEATURECACHE_PEERS
 BIN := $(VENV)/bin
+PEER_TOOLS := -e . hypothesis psutil pytest pytest-timeout scipy
 
-.PHONY: demo test lint bench peers gpu
+.PHONY: demo test test-peers lint bench peers gpu
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/train_sage.py
@@ -12,13 +13,18 @@ demo: $(VENV)/.ready
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -q
 
+# The drop-ins beside DGL 2.3 and pyg-lib, which need older versions of torch.
+test-peers: peers
+	$(FEATURECACHE_PEERS)/dgl/bin/python -m pytest -q tests/dropin tests/loader tests/sampling
+	$(FEATURECACHE_PEERS)/pyg/bin/python -m pytest -q tests/dropin
+
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 bench: $(VENV)/.ready peers
-	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.compare --dropins
 	$(BIN)/python -m benchmarks.internals
 
 peers: $(FEATURECACHE_PEERS)/dgl/.ready $(FEATURECACHE_PEERS)/pyg/.ready
@@ -38,9 +44,10 @@ $(VENV)/.ready: pyproject.toml
 
 $(FEATURECACHE_PEERS)/dgl/.ready:
 	micromamba create -qy -p $(@D) -c conda-forge python=3.11 "dgl=2.3.0=py311h1772aec_0" "numpy<2" "torchdata<0.10" pip
+	$(@D)/bin/python -m pip install -q "numpy<2" $(PEER_TOOLS)
 	touch $@
 
 $(FEATURECACHE_PEERS)/pyg/.ready:
 	micromamba create -qy -p $(@D) -c conda-forge python=3.11 pyg-lib=0.4.0 pip
-	$(@D)/bin/python -m pip install -q torch-geometric scipy
+	$(@D)/bin/python -m pip install -q torch-geometric $(PEER_TOOLS)
 	touch $@

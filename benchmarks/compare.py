@@ -36,6 +36,7 @@ class Run:
     options: dict[str, Any]
     rivals: tuple[str, ...] = ()
     tuned: bool = False
+    batch_size: int | None = None
     limit: float | None = None
     ms: float = math.inf
     rows: float = 0
@@ -62,7 +63,7 @@ def measure(workload: str, runs: list[Run]) -> None:
         run.ms, run.rows = result["ms"], result["rows"]
 
 
-def plan(task: str, features: bool, peers: list[str], workers: list[int]) -> Iterator[Run]:
+def plan(task: str, features: bool, peers: list[str], workers: list[int], dropins: bool) -> Iterator[Run]:
     peers = [peer for peer in TASKS[task].peers if peer in peers]
     for peer in peers:
         for tuned, count in [*((True, count) for count in workers), (False, workers[0])]:
@@ -70,6 +71,9 @@ def plan(task: str, features: bool, peers: list[str], workers: list[int]) -> Ite
     for rivals, options in ((("dgl", "graphbolt"), {}), (("pyg",), {"resample": False})):
         if set(rivals) & set(peers):
             yield Run(task, "ours", {"features": features, **options}, rivals)
+    for peer in peers:
+        if dropins and peer != "graphbolt":
+            yield Run(task, f"{peer}_dropin", {"features": features}, (peer,))
     if task == "nodes" and features and peers:
         yield Run(task, "ours", {"features": features, "cache": "20%"}, tuple(peers))
 
@@ -104,10 +108,18 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=["nodes"], choices=[*TASKS, "all"])
     parser.add_argument("--peers", nargs="+", default=list(ENVIRONMENTS), choices=list(ENVIRONMENTS))
     parser.add_argument("--workers", nargs="+", type=int, default=[0, 2], help="worker counts for peers")
+    parser.add_argument("--dropins", action="store_true", help="time featurecache.dgl and .pyg as well")
+    parser.add_argument("--batch-size", type=int, help="instead of each task's own")
     args = parser.parse_args()
     for workload in args.workloads:
         cases = product(TASKS if "all" in args.tasks else args.tasks, (True, False))
-        runs = [run for task, features in cases for run in plan(task, features, args.peers, args.workers)]
+        runs = [
+            run
+            for task, features in cases
+            for run in plan(task, features, args.peers, args.workers, args.dropins)
+        ]
+        for run in runs:
+            run.batch_size = args.batch_size
         compare(str(Path(workload).resolve()) if workload.endswith(".npz") else workload, runs)
 
 

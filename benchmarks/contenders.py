@@ -192,3 +192,15 @@ def pyg(given: Inputs, features: bool, workers: int, library: Any = None, **opti
     given.built[library, task] = loader.link_sampler if task == "links" else loader.node_sampler
     name = "x" if features else "n_id"
     return lambda: (sum(len(store[name]) for store in batch.node_stores) for batch in loader)
+
+
+def dgl_dropin(given: Inputs, features: bool, **options: Any) -> Pass:
+    import featurecache.dgl
+
+    return dgl(given, features, 0, featurecache.dgl, **options)
+
+
+def pyg_dropin(given: Inputs, features: bool, **options: Any) -> Pass:
+    import featurecache.pyg
+
+    return pyg(given, features, 0, featurecache.pyg, **options)

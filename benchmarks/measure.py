@@ -46,5 +46,6 @@ if __name__ == "__main__":
     for run in json.loads(sys.argv[2]):
         if given is None or given.task != run["task"]:
             given = Inputs(data, run["task"], given.built if given else {})
+        given.batch_size = run["batch_size"] or given.batch_size
         results.append(measure(getattr(contenders, run["contender"])(given, **run["options"]), run["limit"]))
     print(json.dumps(results))

@@ -16,6 +16,8 @@ from tqdm import tqdm
 
 import featurecache as fc
 
+ARRAYS = ("edge_index", "x", "y", "train_mask", "val_mask", "test_mask")
+
 
 class Sage(nn.Module):
     def __init__(self, inputs: int, hidden: int, classes: int, layers: int, dropout: float) -> None:
@@ -72,6 +74,15 @@ def read(parser: argparse.ArgumentParser, path: str, *names: str) -> dict[str, t
         return {name: torch.from_numpy(file[name]) for name in file}
 
 
+def labelled_graph(description: str) -> dict[str, torch.Tensor]:
+    """For the other examples: the graph that `--data` names, or a generated one."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", metavar="FILE.npz")
+    path = parser.parse_args().data
+    torch.manual_seed(0)
+    return read(parser, path, *ARRAYS) if path else generated_graph(20_000)
+
+
 @torch.no_grad()
 def evaluate(model: Sage, loader: fc.DataLoader) -> dict[str, float]:
     """Accuracy, and before it ROC AUC if there are two classes, in percent."""
@@ -98,11 +109,7 @@ def main() -> None:
     args = parser.parse_args()
 
     torch.manual_seed(args.seed)
-    if args.data:
-        data = read(parser, args.data, "edge_index", "x", "y", "train_mask", "val_mask", "test_mask")
-    else:
-        data = generated_graph()
-
+    data = read(parser, args.data, *ARRAYS) if args.data else generated_graph()
     if (data["x"] != data["x"].round()).any():  # measurements are standardised, and word counts are not
         data["x"] = (data["x"] - data["x"].mean(0)) / data["x"].std(0).clamp(min=1e-6)
 

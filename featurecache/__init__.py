@@ -3,6 +3,7 @@
 from .batch import Batch, Block, LinkBatch
 from .cache import GPUFeatureCache
 from .inference import infer
+from .launch import accelerate
 from .loader import DataLoader
 from .samplers import CustomSampler, Graph, LaborSampler, Links, Negatives, NeighborSampler, Nodes
 from .stats import Stats
@@ -21,5 +22,6 @@ __all__ = [
     "NeighborSampler",
     "Nodes",
     "Stats",
+    "accelerate",
     "infer",
 ]

@@ -86,12 +86,16 @@ def pad(graph: Graph, sample: Sample, shape: Shape, pool: BufferPool) -> Sample:
     roots = sample.roots and [
         pad_ids(ids, len(all_ids), pool) for ids, all_ids in zip(sample.roots, nodes, strict=True)
     ]
-    links = {}
-    for (number, pairs), size in zip(sample.request.links.items(), shape.pairs, strict=True):
-        links[number] = _pad_pairs(
-            pairs, size, *(shape.counts[0][k] - 1 for k in graph.relations[number][1:3])
-        )
+    links = pad_links(graph, sample, shape.pairs, [count - 1 for count in shape.counts[0]])
     return Sample(replace(sample.request, links=links), nodes, shape.counts, hops, roots)
+
+
+def pad_links(graph: Graph, sample: Sample, sizes: list[int], spares: list[int]) -> dict[int, Pairs]:
+    """Each relation's pairs, followed by pairs of the spare seed of each type."""
+    return {
+        number: _pad_pairs(pairs, size, *(spares[kind] for kind in graph.relations[number][1:3]))
+        for (number, pairs), size in zip(sample.request.links.items(), sizes, strict=True)
+    }
 
 
 def pad_ids(ids: np.ndarray, size: int, pool: BufferPool) -> np.ndarray:

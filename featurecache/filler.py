@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .buckets import Buckets, pad
+from .buckets import Buckets
 from .cache import POLICIES, FeatureCache, Outlook, Query
 from .fill import Lane
 from .packing import Packer, Sender
@@ -70,9 +70,9 @@ class Filler:
                 tensors.append(rows)
                 values[column] = from_bytes(rows, table.dtype, table.row_shape)
             else:
-                values[column] = table.select(ids, size, self._lane.device)
+                values[column] = table.select(ids, size, self._lane.device if self._packer.moves else None)
             if column.group == "features":
-                crossed = 0 if not table.on_host and table.source.device == self._lane.device else len(ids)
+                crossed = len(ids) if table.on_host or table.source.device != values[column].device else 0
                 misses = filled.misses.get(column.kind, crossed) if fresh else crossed
                 count = counts.setdefault(self._graph.node_types[column.kind], Counts(len(ids)))
                 count.misses = max(count.misses, misses)
@@ -102,7 +102,7 @@ class Filler:
                 answer = cache.fetch(query, self._stage, turn.end)
         finally:
             turn.end()
-        padded = pad(self._graph, real, shape, self._workers.pool) if shape else real
+        padded = self._packer.pad(real, shape, self._workers.pool)
         tables, send = self._packer.columns(tables, real), Sender(self._lane)
         plain = {
             column: self._read(table, *self._packer.rows(column, real, padded))

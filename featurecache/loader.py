@@ -1,40 +1,30 @@
-"""The loader: sample, plan, fill, pad."""
+"""The native loader."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import torch
 
 from .batch import Batch
-from .buckets import Buckets
-from .cache import POLICIES, Budget, FeatureCache, Need
-from .fill import lane_for, resolve_device
-from .filler import Filler, cacheable
+from .fill import resolve_device
 from .packing import Packer
+from .pipeline import Job, Pipeline
 from .samplers import (
     CustomSampler,
-    Epoch,
     Graph,
     Links,
     LinkSeeds,
     Nodes,
     NodeSeeds,
-    Request,
-    Sample,
     Sampler,
     Schedule,
     Seeds,
     as_count,
     as_sampler,
 )
-from .stats import EpochStats, Stats
-from .stores import Column, Source, Tables, current_tables, sources
-from .workers import Workers, default_threads, windows
-
-_PROBES = 16  # batches from which buckets are learned
-_TINY_BATCH = 20_000  # edges, with 256 bytes of rows as one. Threads cost such batches more than they save
+from .stores import Column, Source, sources
 
 
 class DataLoader:
@@ -88,8 +78,6 @@ class DataLoader:
     ) -> None:
         if not isinstance(graph, Graph):
             raise TypeError(f"graph is a {type(graph).__name__}: build one with Graph.from_edges or from_csc")
-        if policy not in POLICIES:
-            raise ValueError(f"policy is {policy!r}, but must be one of {list(POLICIES)}")
         if batch_sampler is not None and (shuffle or drop_last):
             raise ValueError("batch_sampler decides the batches, so it does not go with shuffle or drop_last")
         self.graph, self.sampler = graph, sampler
@@ -99,30 +87,16 @@ class DataLoader:
         seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
         self.seed = as_count(seed, "seed", -(2**63))
         self.device = resolve_device(device)
-        self.stats = Stats()
+        self._pipeline = Pipeline(self.device, cache, policy, buckets, threads)
+        self.stats = self._pipeline.stats
         self._bound = as_sampler(sampler).bind(graph)  # kept, so that the next pass reuses what it has built
         checked = self._check_seeds(seeds)
         self._link_labels = _link_labels(graph, seeds.labels, checked) if isinstance(seeds, Links) else []
         self._packer = Packer(graph, checked.types)
         batch_size = as_count(batch_size, "batch_size", 1)
         self._schedule = Schedule(checked, batch_size, shuffle, drop_last, batch_sampler)
-        self._threads = None if threads is None else as_count(threads, "threads")
-        self._budget = None if cache == "auto" and self.device.type == "cpu" else Budget.parse(cache)
-        self._policy, self._padded = policy, buckets
-        own = as_sampler(sampler)
-        if self._budget is None and self.device.type != "cpu" and (own.timed or own.disjoint):
-            # Nodes repeat within a batch. A cache sends each once, even if it can keep none.
-            self._budget, self._policy = Budget.parse(0), "lru"
-        self._lane = lane_for(self.device)
         self._epoch = 0
-        self._tables: Tables = {}
-        self._cache: FeatureCache | None = None
-        self._cached: Hashable = ()
-        self._buckets: Buckets | None = None
-        self._surveyed: str | None = None
-        self._typical_nodes: list[float] = []
-        self._typical_edges = 0.0
-        self._current_tables()  # bad input fails here, before any batch
+        self._pipeline.tables(self._sources())  # bad input fails here, before any batch
 
     @property
     def batch_size(self) -> int:
@@ -134,11 +108,11 @@ class DataLoader:
     def __iter__(self) -> Iterator[Batch]:
         self._bound = as_sampler(self.sampler).bind(self.graph)
         epoch = self._schedule.epoch(self.seed, self._epoch)
-        if len(epoch) and self._surveyed != repr(self.sampler):
-            self._survey(epoch)
-        self.stats.epochs.append(EpochStats())
         self._epoch += 1
-        return self._batches(self._bound, self._buckets, epoch, self.stats.epochs[-1])
+        job = Job.scheduled(
+            self._packer, self._sources, self._schedule, epoch, self._bound, repr(self.sampler)
+        )
+        return self._pipeline.run(job)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass the one with this number. Passes otherwise count up from 0."""
@@ -146,9 +120,7 @@ class DataLoader:
 
     def invalidate(self) -> None:
         """Read every row again. Needed only after a write, during a pass, that torch does not count."""
-        self._tables = {}
-        if self._cache:
-            self._cache.clear()
+        self._pipeline.invalidate()
 
     def _check_seeds(self, seeds: Any) -> Seeds:
         if isinstance(seeds, Links):
@@ -157,85 +129,15 @@ class DataLoader:
             self.graph, seeds if isinstance(seeds, Nodes) else Nodes(seeds), as_sampler(self.sampler)
         )
 
-    def _batches(
-        self, sample: Callable[[Request], Sample], buckets: Buckets | None, epoch: Epoch, stats: EpochStats
-    ) -> Iterator[Batch]:
-        with Workers(self._thread_count() if len(epoch) else 0) as workers:
-            filler = Filler(self._packer, self._lane, workers, buckets, len(epoch))
-            samples = (
-                workers.sampling.submit(lambda i: sample(epoch.request(i)), i) for i in range(len(epoch))
-            )
-            lookahead = POLICIES[self._policy] if self._budget else 0
-            fills = (
-                filler.submit(window, self._current_tables(), self._current_cache())
-                for window in windows(samples, lookahead + workers.samples_ahead)
-            )
-            for ahead in windows(fills, workers.fills_ahead):
-                filled = ahead[0].result()
-                batch, counts = filler.hand_over(filled, self._current_tables())
-                for total in (stats, self.stats):
-                    total.record(counts, filled.reread_bytes)
-                yield batch
-
     def _sources(self) -> Iterator[Source]:
         for group in ("features", "labels", "edge_features"):
             yield from sources(self.graph, group, getattr(self, group))
         yield from self._link_labels
 
-    def _current_tables(self) -> Tables:
-        self._tables = current_tables(self._sources(), self._tables)
-        return self._tables
-
-    def _current_cache(self) -> FeatureCache | None:
-        """The cache for the latest tables. It is allocated on first use, when the model exists."""
-        tables = cacheable(self._tables) if self._budget else {}
-        if FeatureCache.identify(tables) != self._cached:
-            self._cache, self._cached = None, ()
-            if self._budget and tables:
-                widths: dict[int, int] = {}
-                for column, table in tables.items():
-                    widths[column.kind] = widths.get(column.kind, 0) + table.width
-                needs = {
-                    k: Need(self.graph.sizes[k], width, self._typical_nodes[k]) for k, width in widths.items()
-                }
-                self._cache = FeatureCache.shared(self._lane, tables, needs, self._budget, self._policy)
-                self._cached = FeatureCache.identify(tables)
-        return self._cache
-
-    def _survey(self, epoch: Epoch) -> None:
-        """Learn what batches look like with the sampler's present settings, which its `repr` shows."""
-        count = _PROBES if self._padded else min(len(epoch), 4 if self.graph.typed else 1)
-        probes = [self._bound(request) for request in self._schedule.probes(epoch, count)]
-        self._typical_nodes = [
-            sum(sizes) / count for sizes in zip(*(p.counts[-1] for p in probes), strict=True)
-        ]
-        self._typical_edges = (
-            sum(len(edges.indices) for p in probes for hop in p.hops for edges in hop) / count
-        )
-        if self._padded:
-            self._buckets = Buckets(self.graph, probes, self._schedule.seeds.most(epoch.batch_size))
-        self._surveyed = repr(self.sampler)
-
-    def _thread_count(self) -> int:
-        if self._threads is not None:
-            return self._threads
-        size = sum(self._typical_nodes[c.kind] * table.width for c, table in cacheable(self._tables).items())
-        tiny = self.device.type == "cpu" and self._typical_edges + size / 256 < _TINY_BATCH
-        return 0 if tiny else default_threads()
-
     def __repr__(self) -> str:
-        if self._cache:
-            rows = sum(self._cache.capacities.values())
-            cache = f"{rows:,} rows in {self._cache.nbytes / 2**20:,.1f} MiB by {self._policy}"
-        else:
-            cache = (
-                f"{self._policy}, not yet allocated" if self._budget and cacheable(self._tables) else "none"
-            )
-        buckets = len(self._buckets.shapes) if self._buckets else self._padded
         return (
             f"DataLoader({self.graph}, {self.sampler}, {len(self._schedule.seeds):,} seeds in {len(self):,} "
-            f"batches of {self.batch_size}, features={list(self.features)}, device='{self.device}', "
-            f"cache: {cache}, buckets={buckets}, miss_rate={self.stats.miss_rate:.3f})"
+            f"batches of {self.batch_size}, features={list(self.features)}, {self._pipeline})"
         )
 
 

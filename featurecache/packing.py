@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from .batch import Batch, Block, LinkBatch
+from .buckets import Shape, pad
 from .fill import Lane
-from .samplers import Graph, Pairs, Sample
-from .stores import Column, Tables
+from .samplers import BufferPool, Graph, Pairs, Sample
+from .stores import Column, Tables, as_bytes, from_bytes
 
 
 class Sender:
@@ -24,6 +25,13 @@ class Sender:
             return self(array.ravel()).view(array.shape)
         self.tensors.append(self._lane.send(array))
         return self.tensors[-1]
+
+    def tensor(self, values: torch.Tensor) -> torch.Tensor:
+        """A short host tensor of any dtype."""
+        if values.requires_grad or self._lane.device.type == "cpu":
+            return values.to(self._lane.device)
+        width = values.shape[1:].numel() * values.element_size()
+        return from_bytes(self(as_bytes(values, width).numpy()), values.dtype, tuple(values.shape[1:]))
 
     def mask(self, real: int, size: int) -> torch.Tensor:
         flags = np.zeros(size, np.bool_)
@@ -40,8 +48,14 @@ class Sender:
 class Packer:
     """Makes a `Batch`. The drop-in loaders have subclasses that make their library's objects."""
 
+    moves = True  # whether rows from another device go to the loader's
+
     def __init__(self, graph: Graph, seed_types: Sequence[int]) -> None:
         self.graph, self.seed_types = graph, seed_types
+
+    def pad(self, sample: Sample, shape: Shape | None, pool: BufferPool) -> Sample:
+        """The sample as the batch will have it."""
+        return pad(self.graph, sample, shape, pool) if shape else sample
 
     def columns(self, tables: Tables, sample: Sample) -> Tables:
         """Everything to read for a sample. A table of edges is read once for each hop."""

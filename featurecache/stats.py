@@ -34,8 +34,8 @@ class EpochStats(Counts):
     reread_bytes: int = 0
     types: dict[str, Counts] = field(default_factory=dict)
 
-    def record(self, types: dict[str, Counts], reread_bytes: int) -> None:
-        self.batches += 1
+    def record(self, types: dict[str, Counts], reread_bytes: int, batches: int = 1) -> None:
+        self.batches += batches
         self.reread_bytes += reread_bytes
         for name, counts in types.items():
             self.add(counts)

@@ -5,14 +5,18 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 from itertools import islice, pairwise
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from .samplers import BufferPool
 
 T = TypeVar("T")
+
+# Where batches are filled: on threads of their own, on the thread that sampled them, or by the caller.
+Staging = Literal["apart", "together", "inline"]
 
 FILLS_AHEAD = 2
 _MOST_THREADS = 16  # each sampling thread holds a relabel map; more than this only add memory
@@ -60,10 +64,28 @@ class _Inline(Executor):
         return future
 
 
-def _pool(name: str, threads: int) -> Executor:
-    if threads == 0:
-        return _Inline()
-    return ThreadPoolExecutor(threads, f"featurecache-{name}", lambda: setattr(_thread, "working", True))
+class _Deferred(Future[T]):
+    """Work that is done by the one thread that asks for its result."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+
+    def result(self, timeout: float | None = None) -> T:
+        return self._work()
+
+
+class _Deferring(Executor):
+    def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return _Deferred(partial(work, *args, **kwargs))
+
+
+def _pool(name: str, threads: int, cores: Collection[int] | None) -> Executor:
+    def begin() -> None:
+        _thread.working = True
+        if cores:
+            os.sched_setaffinity(0, cores)  # of this thread alone
+
+    return ThreadPoolExecutor(threads, f"featurecache-{name}", begin) if threads else _Inline()
 
 
 class Workers:
@@ -72,13 +94,17 @@ class Workers:
     No task ever waits for the training thread. With no threads, work is done as it is submitted.
     """
 
-    def __init__(self, threads: int) -> None:
-        self.samples_ahead, self.fills_ahead = threads, FILLS_AHEAD if threads else 0
+    def __init__(
+        self, threads: int, staging: Staging = "apart", cores: Collection[int] | None = None
+    ) -> None:
+        filling = {"apart": min(threads, FILLS_AHEAD), "together": threads, "inline": 0}[staging]
+        self.samples_ahead = 0 if staging == "together" else threads
+        self.fills_ahead = 2 * threads if staging == "together" else filling and FILLS_AHEAD
         self.pool = BufferPool(spare=8)
-        self._parts = max(1, threads // FILLS_AHEAD)
-        self.sampling = _pool("sample", threads)
-        self.filling = _pool("fill", min(threads, FILLS_AHEAD))
-        self._copying = _pool("copy", (self._parts - 1) * FILLS_AHEAD)
+        self._parts = max(1, threads // FILLS_AHEAD) if staging == "apart" else 1
+        self.sampling = _Deferring() if staging == "together" else _pool("sample", threads, cores)
+        self.filling = _pool("fill", filling, cores)
+        self._copying = _pool("copy", (self._parts - 1) * FILLS_AHEAD, cores)
 
     def split(self, work: Callable[[slice], None], rows: int, width: int) -> None:
         """Do work on `rows` rows of `width` bytes, in slices on several threads if it is large."""

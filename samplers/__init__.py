@@ -1,8 +1,12 @@
 """Graph in, node ids and edges out. Installed as `featurecache.samplers`; it knows nothing of features."""
 
-from .checks import as_array, as_count
+from .arranged import checksum
+from .checks import as_array, as_count, as_integers
+from .csc import CSC
 from .custom import CustomSampler, as_sampler
+from .exclusion import Exclusion
 from .graph import Graph
+from .kernels.csc import list_kernel
 from .kernels.jit import (
     copy_bytes,
     fence,
@@ -20,15 +24,19 @@ from .links import Links, LinkSeeds
 from .negatives import Negatives
 from .neighbor import NeighborSampler
 from .pool import BufferPool
-from .sample import Pairs, Request, Sample, Sampler
+from .sample import Clock, Pairs, Request, Sample, Sampler
 from .schedule import Epoch, Schedule
 from .seeds import Nodes, NodeSeeds, Seeds
+from .subgraph import home_of_flips
 
 __all__ = [
+    "CSC",
     "BufferPool",
+    "Clock",
     "CustomSampler",
     "Edges",
     "Epoch",
+    "Exclusion",
     "Graph",
     "LaborSampler",
     "LinkSeeds",
@@ -45,12 +53,16 @@ __all__ = [
     "Seeds",
     "as_array",
     "as_count",
+    "as_integers",
     "as_sampler",
+    "checksum",
     "copy_bytes",
     "draw",
     "fence",
     "helper",
+    "home_of_flips",
     "kernel",
+    "list_kernel",
     "prefetch",
     "prefetch_address",
     "select",

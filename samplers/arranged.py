@@ -33,11 +33,12 @@ def arrange(csc: CSC, weights: np.ndarray | None, times: np.ndarray | None, of_s
     """
     if weights is None and times is None:
         return Arranged(csc)
-    key = (csc, _checksum(weights), _checksum(times), of_sources)
+    key = (csc, checksum(weights), checksum(times), of_sources)
     return _in_use.get(key) or _in_use.setdefault(key, _build(csc, weights, times, of_sources))
 
 
-def _checksum(values: np.ndarray | None) -> Hashable:
+def checksum(values: np.ndarray | None) -> Hashable:
+    """Equal for equal contents, and all but certainly different for others."""
     if values is None:
         return None
     data = np.ascontiguousarray(values).view(np.uint8)

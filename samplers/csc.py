@@ -40,7 +40,7 @@ class CSC:
     edge_ids: np.ndarray | None
 
     @classmethod
-    def checked(cls, indptr: Any, indices: Any, edge_ids: Any) -> CSC:
+    def checked(cls, indptr: Any, indices: Any, edge_ids: Any, num_src: int | None = None) -> CSC:
         """Wrap a user's arrays, without a copy if they are int32 or int64."""
         indptr = as_integers(indptr, "indptr")
         if len(indptr) == 0 or indptr[0] != 0:
@@ -49,7 +49,7 @@ class CSC:
         if len(drops):
             at = drops[0]
             raise ValueError(f"indptr decreases from {indptr[at]} to {indptr[at + 1]} at position {at + 1}")
-        indices = as_integers(indices, "indices", len(indptr) - 1)
+        indices = as_integers(indices, "indices", len(indptr) - 1 if num_src is None else num_src)
         if indptr[-1] != len(indices):
             raise ValueError(f"indptr ends with {indptr[-1]}, but indices has {len(indices)} elements")
         if edge_ids is not None:

@@ -84,6 +84,13 @@ class Graph:
         flipped = {r.name[::-1]: r.csc.transposed(self.sizes[r.src]) for r in self.relations}
         return Graph(dict(zip(self.node_types, self.sizes, strict=True)), flipped, self.typed)
 
+    def with_relation(self, name: RelationName) -> Graph:
+        """The typed graph with one more relation, which has no edges but can have seed links."""
+        sizes, nothing = dict(zip(self.node_types, self.sizes, strict=True)), np.empty(0, np.int64)
+        self.per_type(dict.fromkeys(name[::2]), f"the relation {name}")
+        added = CSC.from_edges(nothing, nothing, sizes[name[0]], sizes[name[2]])
+        return Graph(sizes, {name: added} | {r.name: r.csc for r in self.relations}, typed=True)
+
     def in_edges(self, nodes: Any, relation: RelationName = _PLAIN) -> Any:
         """The sources, targets and ids of all edges into these nodes, as three arrays.
 
@@ -138,7 +145,7 @@ class Graph:
         for key in value:
             if key not in keys:
                 raise ValueError(f"{name} names the {noun} {key!r}, but the graph has {keys}")
-        return {number: value[key] for number, key in enumerate(keys) if key in value}
+        return {keys.index(key): part for key, part in value.items()}
 
     def __repr__(self) -> str:
         relations = f", relations={len(self.relations)}" if self.typed else ""

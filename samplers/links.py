@@ -52,12 +52,11 @@ class LinkSeeds(Seeds):
                 for row, (kind, ids) in enumerate(zip((src, dst), as_edge_list(edges, label), strict=True))
             )
             self._ends[number] = (sources, targets)
-        super().__init__({number: len(ends[0]) for number, ends in self._ends.items()})
+        super().__init__({number: len(ends[0]) for number, ends in self._ends.items()}, sampler)
         self.types = sorted({kind for number in self._ends for kind in graph.relations[number][1:3]})
         given = {} if links.times is None else graph.per_relation(links.times, "times")
         labels = {number: graph.label("times", r.name) for number, r in enumerate(graph.relations)}
         self._times = seed_times(sampler, given, self.sizes, labels)
-        self._disjoint = sampler.disjoint or sampler.timed
 
         if not isinstance(links.negatives, Negatives | None):
             raise TypeError(f"negatives must be an fc.Negatives or None, but is {links.negatives!r}")
@@ -149,6 +148,6 @@ class LinkSeeds(Seeds):
         """The seed nodes of one type, and each list of ends as positions among them."""
         nodes = np.concatenate([np.empty(0, np.int64), *ends])
         nodes, places = (
-            (nodes, np.arange(len(nodes))) if self._disjoint else np.unique(nodes, return_inverse=True)
+            (nodes, np.arange(len(nodes))) if self.disjoint else np.unique(nodes, return_inverse=True)
         )
         return nodes, np.split(places, np.cumsum([len(part) for part in ends[:-1]], dtype=np.int64))

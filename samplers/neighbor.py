@@ -66,7 +66,8 @@ class NeighborSampler(Sampler):
         self.fanouts = as_fanouts(self.fanouts)
         self._check()
 
-    def bind(self, graph: Graph) -> Callable[[Request], Sample]:
+    def bind(self, graph: Graph, join: bool = True) -> Callable[[Request], Sample]:
+        """See `walk` for `join`."""
         self._check()
         relations = self._arranged(graph)
         layers: list[list[Picker]] = [
@@ -80,7 +81,7 @@ class NeighborSampler(Sampler):
         if self.subgraph == "induced":
             return induced(graph, relations, layers, resample)
         sample = partial(walk, graph, layers, resample, self.disjoint or self.timed)
-        return bidirectional(graph, sample, self.resample) if self.subgraph else sample
+        return bidirectional(graph, sample, self.resample) if self.subgraph else partial(sample, join=join)
 
     def _check(self) -> None:
         if self.subgraph not in _SUBGRAPHS:

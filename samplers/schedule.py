@@ -47,11 +47,18 @@ class Schedule:
     shuffle: bool
     drop_last: bool
     batch_sampler: Collection[Any] | None = None
+    rank: int = 0
+    ranks: int = 1
+
+    @property
+    def share(self) -> int:
+        """The seeds of each rank. All get as many: the last few are dropped, or the first few repeated."""
+        return (len(self.seeds) + (0 if self.drop_last else self.ranks - 1)) // self.ranks
 
     def __len__(self) -> int:
         if self.batch_sampler is not None:
             return len(self.batch_sampler)
-        return (len(self.seeds) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+        return (self.share + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
 
     def epoch(self, seed: int, number: int) -> Epoch:
         return self._epoch(draw((seed + 2**63) % 2**64 - 2**63, 0), number)
@@ -59,7 +66,7 @@ class Schedule:
     def probes(self, epoch: Epoch, count: int) -> Iterator[Request]:
         """Batches like an epoch's, from across the whole seed list, with keys that no pass uses."""
         listed = self.batch_sampler is not None  # and not to be listed again, which may use up random numbers
-        full = len(epoch) if listed else max(len(self.seeds) // self.batch_size, 1)
+        full = len(epoch) if listed else max(self.share // self.batch_size, 1)
         for first in range(0, count, full):
             other = replace(epoch, number=-2 - first) if listed else self._epoch(epoch.run, -2 - first)
             yield from map(
@@ -75,10 +82,10 @@ class Schedule:
                 np.cumsum([0, *map(len, batches)]),
             )
         else:
-            order, cuts = (
-                np.arange(size),
-                np.minimum(np.arange(len(self) + 1) * min(self.batch_size, size), size),
-            )
+            order, share = np.arange(size), self.share
             if self.shuffle:  # not by NumPy, whose streams may change with its version
                 permutation_kernel(draw(draw(run, number), -1), order)
+            if self.ranks > 1:
+                order = order.take(np.arange(share) + self.rank * share, mode="wrap")
+            cuts = np.minimum(np.arange(len(self) + 1) * min(self.batch_size, share), share)
         return Epoch(self.seeds, run, number, order, cuts)

@@ -26,8 +26,8 @@ class Seeds:
 
     types: list[int]  # the node types that a batch's seeds can have
 
-    def __init__(self, sizes: Mapping[int, int]) -> None:
-        self.sizes = sizes
+    def __init__(self, sizes: Mapping[int, int], sampler: Sampler) -> None:
+        self.sizes, self.disjoint = sizes, sampler.disjoint or sampler.timed
 
     def __len__(self) -> int:
         return sum(self.sizes.values())
@@ -83,7 +83,7 @@ class NodeSeeds(Seeds):
             kind: as_ids(ids, graph.label("seeds", names[kind]), graph.sizes[kind])
             for kind, ids in graph.per_type(seeds.ids, "seeds").items()
         }
-        super().__init__({kind: len(ids) for kind, ids in self._ids.items()})
+        super().__init__({kind: len(ids) for kind, ids in self._ids.items()}, sampler)
         self.types = list(self._ids)
         own = checked_node_times(graph, sampler.node_times)
         given = {kind: own[kind][ids] for kind, ids in self._ids.items() if kind in own}
@@ -97,5 +97,5 @@ class NodeSeeds(Seeds):
     def request(self, positions: np.ndarray, clock: Clock) -> Request:
         parts = dict(self.split(positions))
         seeds = [self._ids[k][parts[k]] if k in parts else np.empty(0, np.int64) for k in self._kinds]
-        times = joined([self._times[kind][at] for kind, at in parts.items()]) if self._times else None
+        times = joined([self._times[kind][at] for kind, at in sorted(parts.items())]) if self._times else None
         return Request(seeds, positions, clock, times)

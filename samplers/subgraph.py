@@ -48,7 +48,10 @@ def bidirectional(
     graph: Graph, layered: Callable[[Request], Sample], resample: bool
 ) -> Callable[[Request], Sample]:
     """Keep the sampled edges and their flips, with parallel edges merged."""
-    homes = [_home_of_flips(graph, number) for number in range(len(graph.relations))]
+    homes = [home for number in range(len(graph.relations)) if (home := home_of_flips(graph, number))]
+    if len(homes) < len(graph.relations):
+        name = next(r.name for number, r in enumerate(graph.relations) if not home_of_flips(graph, number))
+        raise ValueError(f"a bidirectional subgraph needs a relation with the edges of {name} flipped")
 
     def sample(request: Request) -> Sample:
         walked = layered(request)
@@ -69,15 +72,13 @@ def bidirectional(
     return sample
 
 
-def _home_of_flips(graph: Graph, number: int) -> tuple[int, np.ndarray | None]:
+def home_of_flips(graph: Graph, number: int) -> tuple[int, np.ndarray | None] | None:
     """The relation that takes a relation's flipped edges, and their ids there if they are others."""
-    name, src, dst, _ = graph.relations[number]
+    _, src, dst, _ = graph.relations[number]
     found = [] if opposites(graph, number) == [number] else mirrors(graph, number)
     if found and all(mirror.number != number for mirror in found):
         return found[0]
-    if src != dst:
-        raise ValueError(f"a bidirectional subgraph needs a relation with the edges of {name} flipped")
-    return number, None
+    return (number, None) if src == dst else None
 
 
 def _merge(parts: list[tuple[np.ndarray, ...]], num_src: int, num_dst: int) -> Edges:

@@ -54,8 +54,12 @@ def walk(
     resample: Sequence[bool],
     disjoint: bool,
     request: Request,
+    join: bool = True,
 ) -> Sample:
-    """Sample with a picker for each hop and relation. A hop that does not resample extends the one before."""
+    """Sample with a picker for each hop and relation.
+
+    A hop that does not resample extends the one before, or without `join` has only its new destinations.
+    """
     with borrow(graph) as workspace:
         frontier = (DisjointFrontier if disjoint else Frontier)(workspace, request.seeds)
         counts = [list(frontier.counts)]
@@ -71,7 +75,7 @@ def walk(
                 if number in request.excluded:
                     edges = request.excluded[number].apply(nodes, edges)
                 frontier.add(src, edges, roots)
-                layer.append(_join(hops[-1][number], edges, workspace.pool) if part.start else edges)
+                layer.append(_join(hops[-1][number], edges, workspace.pool) if part.start and join else edges)
             hops.append(layer)
             counts.append(list(frontier.counts))
         owners = [roots for kind in range(len(graph.sizes)) if (roots := frontier.roots(kind)) is not None]

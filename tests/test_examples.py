@@ -39,3 +39,9 @@ def test_sage_on_real_graphs(data_file, name, metric, least):
 def test_the_task_examples_learn(request, name, data, metric, least):
     args = ["--data", request.getfixturevalue("data_file")(data)] if data else []
     assert run(name, *args)[f"test {metric}"] >= least
+
+
+@pytest.mark.parametrize(("name", "library"), [("train_dgl.py", "dgl"), ("train_pyg.py", "torch_geometric")])
+def test_the_drop_in_examples_learn_cora(data_file, name, library):
+    pytest.importorskip(library)
+    assert run(name, "--data", data_file("cora"))["test accuracy"] >= 78

@@ -1,9 +1,10 @@
 """The tables that a loader reads, kept in step with the user's dicts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..samplers import Graph
+from .reader import ReaderTable, RowReader
 from .table import Table, stamp_of
 
 
@@ -40,14 +41,14 @@ def sources(graph: Graph, group: str, named: Mapping[str, Any]) -> Iterator[Sour
             yield Source(Column(group, name, kind), value, graph.label(label, key), rows)
 
 
-def current_tables(given: Iterator[Source], known: Tables) -> Tables:
+def current_tables(given: Iterable[Source], known: Tables) -> Tables:
     """A table for each source. One that has not changed is the same object as in `known`."""
     tables = {}
     for column, value, label, rows in given:
         table = known.get(column)
         if table is None or table.stamp != stamp_of(value):
-            table = Table(value, label, rows)
-            if column.group in ("edge_features", "links") and len(value) != rows:
+            table = (ReaderTable if isinstance(value, RowReader) else Table)(value, label, rows)
+            if column.group in ("edge_features", "links") and value.shape[0] != rows:
                 raise ValueError(f"{label} has shape {tuple(value.shape)}, but needs exactly {rows} rows")
         tables[column] = table
     return tables

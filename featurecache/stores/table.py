@@ -45,6 +45,8 @@ def stamp_of(source: Any) -> Hashable:
 class Table:
     """One source as it was at one moment. A source whose stamp has changed gets a new `Table`."""
 
+    thread_safe = True
+
     def __init__(self, source: Any, name: str, rows: int) -> None:
         if not isinstance(source, torch.Tensor | np.ndarray):
             raise TypeError(f"{name} must be a tensor or an array, but is a {type(source).__name__}")
@@ -80,11 +82,11 @@ class Table:
         target = Rows(out.ctypes.data, self.width, self.width)
         gather_kernel(target, Rows(address, self._stride, self._run), ids, self._runs)
 
-    def select(self, ids: np.ndarray, size: int, device: torch.device) -> torch.Tensor:
+    def select(self, ids: np.ndarray, size: int, device: torch.device | None) -> torch.Tensor:
         """The rows through torch and its autograd, on the calling thread, followed by zeros up to `size`."""
         index = torch.from_numpy(ids.copy())  # autograd keeps it, and the batch's holder may edit the ids
         index = index.to(self.source.device, non_blocking=self.source.is_cuda)
-        rows = self.source.index_select(0, index).to(device)
+        rows = self.source.index_select(0, index).to(device or self.source.device)
         return (
             rows if size == len(ids) else torch.cat([rows, rows.new_zeros(size - len(ids), *self.row_shape)])
         )

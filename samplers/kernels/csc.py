@@ -3,6 +3,7 @@
 import numpy as np
 
 from .jit import kernel, prefetch
+from .pick import Edges
 
 AHEAD = 16
 
@@ -30,3 +31,20 @@ def place_kernel(sources: np.ndarray, targets: np.ndarray, cursor: np.ndarray, p
         cursor[targets[i]] = position + 1
         pairs[2 * position] = sources[i]
         pairs[2 * position + 1] = i
+
+
+@kernel
+def list_kernel(
+    edges: Edges, first: int, gaps: tuple[int, int], sources: np.ndarray, targets: np.ndarray, ids: np.ndarray
+) -> None:
+    """Write edges as three lists, with destinations counted from `first`.
+
+    Sources from `gaps[0]` on and destinations from `gaps[1]` on are moved up by one.
+    """
+    for i in range(len(edges.indptr) - 1):
+        target = first + i + (first + i >= gaps[1])
+        for at in range(edges.indptr[i], edges.indptr[i + 1]):
+            targets[np.uint64(at)] = target
+    for at in range(len(edges.indices)):
+        sources[at] = edges.indices[at] + (edges.indices[at] >= gaps[0])
+        ids[at] = edges.edge_ids[at]

@@ -56,7 +56,7 @@ def test_interleaved_passes_share_one_cache(device, policy):
     for batches in zip(train, test, train, strict=True):
         for batch in batches:
             assert_rows(batch, x)
-    assert train._cache is test._cache is not None
+    assert train._pipeline.cache is test._pipeline.cache is not None
 
 
 def test_passes_on_several_threads():

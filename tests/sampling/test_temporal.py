@@ -103,7 +103,7 @@ def test_times_of_either_kind_are_compared_exactly(time, dtype, strict):
 def test_seeds_default_to_their_own_times_and_untimed_relations_are_free():
     years = np.arange(N) % 30
     sampler = fc.NeighborSampler([-1, 2], node_times={"paper": years}, resample=False)
-    seeds = fc.Nodes({"paper": range(40), "author": range(9)}, {"author": [10] * 9})
+    seeds = fc.Nodes({"author": range(9), "paper": range(40)}, {"author": [10] * 9})
     for batch in make_loader(graph=TYPED, seeds=seeds, sampler=sampler, shuffle=True):
         papers, now = batch.seeds["paper"].numpy(), batch.seed_times.numpy()
         assert now.tolist() == years[papers].tolist() + [10] * batch.num_seeds["author"]

@@ -71,7 +71,7 @@ def test_types_share_one_budget_and_have_their_own_stats():
     batches = loader(cache="4KiB")
     queries = {kind: sum(batch.num_nodes[kind] for batch in list(loader())) for kind in SIZES}
     list(batches)
-    assert 4096 - 56 <= batches._cache.nbytes <= 4096
+    assert 4096 - 56 <= batches._pipeline.cache.nbytes <= 4096
     types = batches.stats.types
     assert {kind: counts.queries for kind, counts in types.items()} == queries
     assert [counts.missed_bytes / counts.misses for counts in types.values()] == [32, 24]

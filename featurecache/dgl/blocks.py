@@ -1,0 +1,197 @@
+"""Our samples as DGL's blocks and pair graphs.
+
+They are put together from DGL's graph indexes, because its constructors check and copy every id again.
+"""
+
+from typing import Any, NamedTuple
+
+import dgl
+import numpy as np
+import torch
+from dgl import frame, graph_index, heterograph_index
+from dgl.dataloading.negative_sampler import GlobalUniform
+from dgl.heterograph import DGLBlock
+
+from ..packing import Packer, Sender
+from ..samplers import Graph, Pairs, Sample, Seeds
+from ..stats import Stats
+from ..stores import Column
+from .columns import Demand
+from .translate import EdgeSeeds
+
+REAL = "_REAL"  # with buckets, the mask in each block's dstdata and each pair graph's edata
+_FORMATS = ["coo", "csr", "csc"]
+_NO_IDS = np.empty(0, np.int64)
+_NO_PAIRS = Pairs(_NO_IDS, _NO_IDS, _NO_IDS, _NO_IDS.reshape(0, 0))
+
+
+class Parts(NamedTuple):
+    """A batch's tensors. Lists are indexed like a sample's, and masks are there only with buckets."""
+
+    counts: list[list[int]]
+    nodes: list[torch.Tensor]
+    seeds: list[torch.Tensor]
+    hops: list[list[list[torch.Tensor]]]
+    masks: list[list[torch.Tensor]]
+    pairs: list[list[dict[str, torch.Tensor]]]  # positive and then negative, for each relation
+
+
+class BlockPacker(Packer):
+    def __init__(
+        self, g: Any, graph: Graph, seeds: Seeds, as_dict: bool, negatives: Any, demand: Demand, stats: Stats
+    ) -> None:
+        super().__init__(graph, seeds.types)
+        self._g, self._as_dict, self._negatives, self._demand, self._stats = (
+            g,
+            as_dict,
+            negatives,
+            demand,
+            stats,
+        )
+        self._edge_ids = seeds.edge_ids if isinstance(seeds, EdgeSeeds) else None
+        self._dtype = np.int32 if g.idtype == torch.int32 else np.int64
+        types, relations = len(graph.sizes), graph.relations
+        ends = [r.src for r in relations], [types + r.dst for r in relations]
+        self._metagraph = graph_index.from_coo(2 * types, *ends, True)
+
+    def rows(self, column: Column, real: Sample, padded: Sample) -> tuple[np.ndarray, int]:
+        if column.group != "links":
+            return super().rows(column, real, padded)
+        ids = self._link_ids(real, column.kind)
+        return ids, len(
+            padded.request.links.get(column.kind, _NO_PAIRS).sources
+        ) if real is not padded else len(ids)
+
+    def structure(self, send: Sender, real: Sample, padded: Sample) -> Parts:
+        def ids(array: np.ndarray) -> torch.Tensor:
+            return send(array.astype(self._dtype, copy=False))
+
+        pairs, seeds = [], zip(real.nodes, real.counts[0], padded.counts[0], strict=True)
+        if self._edge_ids is not None:
+            both = [self._pairs(real, padded, number) for number in range(len(self.graph.relations))]
+            for side in list(zip(*both, strict=True))[: 1 if self._negatives is None else 2]:
+                pairs.append([{k: (send if k == REAL else ids)(a) for k, a in part.items()} for part in side])
+        levels = [] if real is padded else list(zip(real.counts, padded.counts, strict=True))[:-1]
+        return Parts(
+            padded.counts,
+            [ids(nodes) for nodes in padded.nodes],
+            [send.padded(nodes[:count].astype(self._dtype), size) for nodes, count, size in seeds],
+            [[[ids(array) for array in edges] for edges in hop] for hop in padded.hops],
+            [[send.mask(*sizes) for sizes in zip(*level, strict=True)] for level in levels],
+            pairs,
+        )
+
+    def finish(self, batch: Parts, rows: dict[Column, torch.Tensor]) -> Any:
+        blocks = [self._block(batch, hop, rows) for hop in reversed(range(len(batch.hops)))]
+        names = self.graph.node_types
+        inputs = batch.nodes[0] if len(names) == 1 else dict(zip(names, batch.nodes, strict=True))
+        if batch.pairs:
+            return [
+                inputs,
+                *(self._pair_graph(batch, side, rows) for side in range(len(batch.pairs))),
+                blocks,
+            ]
+        outputs = {names[kind]: batch.seeds[kind] for kind in self.seed_types if len(batch.seeds[kind])}
+        return [inputs, outputs if self._as_dict else batch.seeds[0], blocks]
+
+    def _link_ids(self, sample: Sample, number: int) -> np.ndarray:
+        assert self._edge_ids is not None
+        return self._edge_ids.get(number, _NO_IDS)[sample.request.links.get(number, _NO_PAIRS).ids]
+
+    def _pairs(self, real: Sample, padded: Sample, number: int) -> list[dict[str, np.ndarray]]:
+        """One relation's edges in the positive and in the negative graph."""
+        sources, targets, _, others = padded.request.links.get(number, _NO_PAIRS)
+        ids, at = self._link_ids(real, number), np.arange(len(sources))
+        positive = {
+            "u": sources,
+            "v": targets,
+            dgl.EID: np.pad(ids, (0, len(at) - len(ids))),
+            REAL: at < len(ids),
+        }
+        if isinstance(self._negatives, GlobalUniform):
+            wanted = (at >= len(ids)) & (at < len(real.request.links.get(number, _NO_PAIRS).sources))
+            u, v = (
+                padded.nodes[k][e]
+                for k, e in zip(self.graph.relations[number][1:3], (sources, targets), strict=True)
+            )
+            wanted &= (u != v) | (not self._negatives.exclude_self_loops)
+            if not self._negatives.replace:
+                wanted &= np.isin(at, np.unique(sources << 32 | targets, return_index=True)[1])
+            negative = {"u": sources.copy(), "v": targets.copy(), REAL: wanted}
+        else:
+            count = others.shape[1]
+            negative = {"u": sources.repeat(count), "v": others.ravel(), REAL: positive[REAL].repeat(count)}
+        if real is not padded:
+            return [positive, negative]
+        return [{k: a[side[REAL]] for k, a in side.items() if k != REAL} for side in (positive, negative)]
+
+    def _block(self, batch: Parts, hop: int, rows: dict[Column, torch.Tensor]) -> Any:
+        g, (num_dst, num_src), relations, edge_frames = self._g, batch.counts[hop : hop + 2], [], []
+        for number, (indptr, indices, ids) in enumerate(batch.hops[hop]):
+            _, src, dst, _ = self.graph.relations[number]
+            arrays = indptr, indices, ids[:0]
+            relations.append(
+                heterograph_index.create_unitgraph_from_csr(
+                    2, num_src[src], num_dst[dst], *arrays, _FORMATS, True
+                )
+            )
+            edge_frames.append(
+                self._frame(
+                    g._edge_frames[number], dgl.EID, ids, Column("edge_features", "", number, hop), rows
+                )
+            )
+        sources, targets = [], []
+        for kind, (parent, nodes) in enumerate(zip(g._node_frames, batch.nodes, strict=True)):
+            features = Column("features", "", kind) if hop == len(batch.hops) - 1 else None
+            sources.append(self._frame(parent, dgl.NID, nodes[: num_src[kind]], features, rows))
+            ids, labels = (
+                (nodes[: num_dst[kind]], None) if hop else (batch.seeds[kind], Column("labels", "", kind))
+            )
+            targets.append(self._frame(parent, dgl.NID, ids, labels, rows))
+            if batch.masks:
+                targets[-1][REAL] = batch.masks[hop][kind]
+        index = _join(self._metagraph, relations, num_src + num_dst)
+        return DGLBlock(index, (g.ntypes, g.ntypes), g.etypes, sources + targets, edge_frames)
+
+    def _pair_graph(self, batch: Parts, side: int, rows: dict[Column, torch.Tensor]) -> Any:
+        g, sizes, relations, edge_frames = self._g, batch.counts[0], [], []
+        for number, part in enumerate(batch.pairs[side]):
+            _, src, dst, _ = self.graph.relations[number]
+            relations.append(
+                heterograph_index.create_unitgraph_from_coo(
+                    1 + (src != dst), sizes[src], sizes[dst], part["u"], part["v"], _FORMATS
+                )
+            )
+            if side == 0:
+                links = Column("links", "", number)
+                edge_frames.append(self._frame(g._edge_frames[number], dgl.EID, part[dgl.EID], links, rows))
+            else:
+                edge_frames.append(frame.Frame(num_rows=len(part["u"])))
+            if REAL in part:
+                edge_frames[-1][REAL] = part[REAL]
+        node_frames = [
+            self._frame(frame.Frame() if side else parent, dgl.NID, ids, None, rows)
+            for parent, ids in zip(g._node_frames, batch.seeds, strict=True)
+        ]
+        return dgl.DGLGraph(
+            _join(g._graph.metagraph, relations, sizes), g.ntypes, g.etypes, node_frames, edge_frames
+        )
+
+    def _frame(
+        self, parent: Any, key: str, ids: torch.Tensor, place: Column | None, rows: dict[Column, torch.Tensor]
+    ) -> Any:
+        """Lazy columns as in DGL, except that those at a `place` are watched and may have been fetched."""
+        made = parent.subframe(ids)
+        for name, column in made._columns.items():
+            if ids.device.type != "cpu":
+                column.device = (ids.device, {})
+            if place and name != key:
+                found, kind = place._replace(name=name), self.graph.node_types[place.kind * (key == dgl.NID)]
+                column = frame.Column(rows[found]) if found in rows else column
+                made._columns[name] = self._demand.watch(found._replace(hop=0), column, self._stats, kind)
+        made[key] = ids
+        return made
+
+
+def _join(metagraph: Any, relations: list[Any], sizes: list[int]) -> Any:
+    return heterograph_index.create_heterograph_from_relations(metagraph, relations, dgl.utils.toindex(sizes))

@@ -1,0 +1,175 @@
+"""The loop behind every loader: sample, plan, fill, pad, hand over."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from .buckets import Buckets
+from .cache import POLICIES, Budget, FeatureCache, Need
+from .fill import lane_for
+from .filler import Filler, cacheable
+from .packing import Packer
+from .samplers import Epoch, Request, Sample, Schedule, as_count
+from .stats import EpochStats, Stats
+from .stores import Source, Tables, current_tables
+from .workers import Staging, Workers, default_threads, windows
+
+_PROBES = 16  # batches from which buckets are learned
+_SMALL_PASS = 64 << 20  # bytes, in one batch for each thread
+_TINY_BATCH = 20_000  # edges, with 256 bytes of rows as one. Threads cost such batches more than they save
+
+
+@dataclass
+class Job:
+    """One pass over a loader."""
+
+    packer: Packer
+    sources: Callable[[], Iterable[Source]]  # asked again for every batch
+    length: int
+    tasks: Iterable[Callable[[], Sample]]  # listed on the training thread, and run on others
+    probes: Callable[[int], Iterable[Sample]]  # about so many samples like the pass's own
+    settings: Hashable  # probes are taken again when these change
+    most_seeds: Mapping[int, int]
+    repeats: bool = False  # whether a batch may list a node many times
+    ahead: bool = True  # whether tasks may be listed before their batch is asked for
+    most_threads: int | None = None
+    cores: Collection[int] | None = None
+
+    @classmethod
+    def scheduled(
+        cls,
+        packer: Packer,
+        sources: Callable[[], Iterable[Source]],
+        schedule: Schedule,
+        epoch: Epoch,
+        sample: Callable[[Request], Sample],
+        settings: Hashable,
+    ) -> Job:
+        def task(number: int) -> Sample:
+            return sample(epoch.request(number))
+
+        def probes(count: int) -> Iterable[Sample]:
+            return map(sample, schedule.probes(epoch, count))
+
+        tasks, seeds = (partial(task, number) for number in range(len(epoch))), schedule.seeds
+        return cls(
+            packer, sources, len(epoch), tasks, probes, settings, seeds.most(epoch.batch_size), seeds.disjoint
+        )
+
+
+class Pipeline:
+    """What a loader keeps from pass to pass: its cache, buckets and stats."""
+
+    def __init__(
+        self, device: torch.device, cache: int | str | None, policy: str, buckets: bool, threads: int | None
+    ) -> None:
+        if policy not in POLICIES:
+            raise ValueError(f"policy is {policy!r}, but must be one of {list(POLICIES)}")
+        self.device, self.padded, self.stats = device, buckets, Stats()
+        self.cache: FeatureCache | None = None
+        self.buckets: Buckets | None = None
+        self._threads = None if threads is None else as_count(threads, "threads")
+        self._budget = None if cache == "auto" and device.type == "cpu" else Budget.parse(cache)
+        self._policy, self._lane = policy, lane_for(device)
+        self._tables: Tables = {}
+        self._cached: Hashable = ()
+        self._surveyed: Hashable = object()
+        self._typical_nodes: list[float] = []
+        self._typical_edges = 0.0
+
+    def run(self, job: Job) -> Iterator[Any]:
+        """Begin a pass. Bad sources and settings fail here, and the rest of the work waits for `next`."""
+        self.tables(job.sources())
+        if job.repeats and self._budget is None and self.device.type != "cpu":
+            self._budget, self._policy = Budget.parse(0), "lru"  # it keeps nothing, but sends each row once
+        if job.length and self._surveyed != job.settings:
+            self._survey(job)
+        self.stats.epochs.append(EpochStats())
+        return self._batches(job, self.buckets, self.stats.epochs[-1]) if job.length else iter(())
+
+    def tables(self, sources: Iterable[Source]) -> Tables:
+        """Check the sources, and return them as they are now."""
+        self._tables = current_tables(sources, self._tables)
+        return self._tables
+
+    def invalidate(self) -> None:
+        self._tables = {}
+        if self.cache:
+            self.cache.clear()
+
+    def _batches(self, job: Job, buckets: Buckets | None, stats: EpochStats) -> Iterator[Any]:
+        threads = self._thread_count(job)
+        lookahead = POLICIES[self._policy] if self._budget and job.ahead else 0
+        with Workers(threads, self._staging(threads, lookahead), job.cores) as workers:
+            filler = Filler(job.packer, self._lane, workers, buckets, job.length)
+            samples = map(workers.sampling.submit, job.tasks)
+            fills = (
+                filler.submit(window, self.tables(job.sources()), self._current_cache(job))
+                for window in windows(samples, lookahead + workers.samples_ahead)
+            )
+            for ahead in windows(fills, workers.fills_ahead):
+                filled = ahead[0].result()
+                batch, counts = filler.hand_over(filled, self.tables(job.sources()))
+                for total in (stats, self.stats):
+                    total.record(counts, filled.reread_bytes)
+                yield batch
+
+    def _current_cache(self, job: Job) -> FeatureCache | None:
+        """The cache for the latest tables. It is allocated on first use, when the model exists."""
+        tables = cacheable(self._tables) if self._budget else {}
+        if FeatureCache.identify(tables) != self._cached:
+            self.cache, self._cached = None, ()
+            if self._budget and tables:
+                widths: dict[int, int] = {}
+                for column, table in tables.items():
+                    widths[column.kind] = widths.get(column.kind, 0) + table.width
+                sizes = job.packer.graph.sizes
+                needs = {k: Need(sizes[k], width, self._typical_nodes[k]) for k, width in widths.items()}
+                self.cache = FeatureCache.shared(self._lane, tables, needs, self._budget, self._policy)
+                self._cached = FeatureCache.identify(tables)
+        return self.cache
+
+    def _survey(self, job: Job) -> None:
+        """Learn what batches look like."""
+        graph = job.packer.graph
+        probes = list(job.probes(_PROBES if self.padded else min(job.length, 4 if graph.typed else 1)))
+        totals = zip(*(probe.counts[-1] for probe in probes), strict=True)
+        self._typical_nodes = [sum(sizes) / len(probes) for sizes in totals]
+        self._typical_edges = sum(len(e.indices) for p in probes for hop in p.hops for e in hop) / len(probes)
+        if self.padded:
+            self.buckets = Buckets(graph, probes, job.most_seeds)
+        self._surveyed = job.settings
+
+    def _typical_bytes(self) -> float:
+        return sum(self._typical_nodes[c.kind] * table.width for c, table in cacheable(self._tables).items())
+
+    def _staging(self, threads: int, lookahead: int) -> Staging:
+        if not all(table.thread_safe for table in self._tables.values()):
+            return "inline"
+        # Passing a small batch from thread to thread costs as much as filling it.
+        small = threads * (self._typical_bytes() + 32 * self._typical_edges) < _SMALL_PASS
+        return "together" if small and not lookahead else "apart"
+
+    def _thread_count(self, job: Job) -> int:
+        if self._threads is not None:
+            return self._threads
+        size = self._typical_bytes()
+        if not job.ahead or (self.device.type == "cpu" and self._typical_edges + size / 256 < _TINY_BATCH):
+            return 0
+        threads = len(job.cores) if job.cores else default_threads()
+        return min(threads, job.most_threads or threads)
+
+    def __repr__(self) -> str:
+        cache = f"{self._policy}, not yet allocated" if self._budget and cacheable(self._tables) else "none"
+        if self.cache:
+            rows = sum(self.cache.capacities.values())
+            cache = f"{rows:,} rows in {self.cache.nbytes / 2**20:,.1f} MiB by {self._policy}"
+        buckets = len(self.buckets.shapes) if self.buckets else self.padded
+        return (
+            f"device='{self.device}', cache: {cache}, buckets={buckets}, miss_rate={self.stats.miss_rate:.3f}"
+        )
