@@ -20,7 +20,7 @@ from .stores import Source, Tables, current_tables
 from .workers import Staging, Workers, default_threads, windows
 
 _PROBES = 16  # batches from which buckets are learned
-_SMALL_PASS = 64 << 20  # bytes, in one batch for each thread
+_SMALL_PASS = 128 << 20  # bytes, in one batch for each thread
 _TINY_BATCH = 20_000  # edges, with 256 bytes of rows as one. Threads cost such batches more than they save
 
 

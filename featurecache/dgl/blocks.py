@@ -9,6 +9,7 @@ import dgl
 import numpy as np
 import torch
 from dgl import frame, graph_index, heterograph_index
+from dgl._ffi.object_generic import convert_to_object
 from dgl.dataloading.negative_sampler import GlobalUniform
 from dgl.heterograph import DGLBlock
 
@@ -20,7 +21,7 @@ from .columns import Demand
 from .translate import EdgeSeeds
 
 REAL = "_REAL"  # with buckets, the mask in each block's dstdata and each pair graph's edata
-_FORMATS = ["coo", "csr", "csc"]
+_FORMATS = convert_to_object(["coo", "csr", "csc"])  # once, instead of in every call
 _NO_IDS = np.empty(0, np.int64)
 _NO_PAIRS = Pairs(_NO_IDS, _NO_IDS, _NO_IDS, _NO_IDS.reshape(0, 0))
 
@@ -29,8 +30,7 @@ class Parts(NamedTuple):
     """A batch's tensors. Lists are indexed like a sample's, and masks are there only with buckets."""
 
     counts: list[list[int]]
-    nodes: list[torch.Tensor]
-    seeds: list[torch.Tensor]
+    nodes: list[list[torch.Tensor]]  # the seeds, and then the sources of each hop
     hops: list[list[list[torch.Tensor]]]
     masks: list[list[torch.Tensor]]
     pairs: list[list[dict[str, torch.Tensor]]]  # positive and then negative, for each relation
@@ -38,7 +38,15 @@ class Parts(NamedTuple):
 
 class BlockPacker(Packer):
     def __init__(
-        self, g: Any, graph: Graph, seeds: Seeds, as_dict: bool, negatives: Any, demand: Demand, stats: Stats
+        self,
+        g: Any,
+        graph: Graph,
+        seeds: Seeds,
+        as_dict: bool,
+        negatives: Any,
+        demand: Demand,
+        stats: Stats,
+        device: torch.device,
     ) -> None:
         super().__init__(graph, seeds.types)
         self._g, self._as_dict, self._negatives, self._demand, self._stats = (
@@ -50,6 +58,8 @@ class BlockPacker(Packer):
         )
         self._edge_ids = seeds.edge_ids if isinstance(seeds, EdgeSeeds) else None
         self._dtype = np.int32 if g.idtype == torch.int32 else np.int64
+        self._id_scheme = frame.Scheme((), g.idtype)
+        self._in_order = torch.empty(0, dtype=g.idtype, device=device)  # as edge ids, to DGL
         types, relations = len(graph.sizes), graph.relations
         ends = [r.src for r in relations], [types + r.dst for r in relations]
         self._metagraph = graph_index.from_coo(2 * types, *ends, True)
@@ -72,10 +82,16 @@ class BlockPacker(Packer):
             for side in list(zip(*both, strict=True))[: 1 if self._negatives is None else 2]:
                 pairs.append([{k: (send if k == REAL else ids)(a) for k, a in part.items()} for part in side])
         levels = [] if real is padded else list(zip(real.counts, padded.counts, strict=True))[:-1]
+        sources = [
+            [ids(a[:count]) for a, count in zip(padded.nodes, level, strict=True)]
+            for level in padded.counts[1:]
+        ]
         return Parts(
             padded.counts,
-            [ids(nodes) for nodes in padded.nodes],
-            [send.padded(nodes[:count].astype(self._dtype), size) for nodes, count, size in seeds],
+            [
+                [send.padded(nodes[:count].astype(self._dtype), size) for nodes, count, size in seeds],
+                *sources,
+            ],
             [[[ids(array) for array in edges] for edges in hop] for hop in padded.hops],
             [[send.mask(*sizes) for sizes in zip(*level, strict=True)] for level in levels],
             pairs,
@@ -84,15 +100,15 @@ class BlockPacker(Packer):
     def finish(self, batch: Parts, rows: dict[Column, torch.Tensor]) -> Any:
         blocks = [self._block(batch, hop, rows) for hop in reversed(range(len(batch.hops)))]
         names = self.graph.node_types
-        inputs = batch.nodes[0] if len(names) == 1 else dict(zip(names, batch.nodes, strict=True))
+        inputs = batch.nodes[-1][0] if len(names) == 1 else dict(zip(names, batch.nodes[-1], strict=True))
         if batch.pairs:
             return [
                 inputs,
                 *(self._pair_graph(batch, side, rows) for side in range(len(batch.pairs))),
                 blocks,
             ]
-        outputs = {names[kind]: batch.seeds[kind] for kind in self.seed_types if len(batch.seeds[kind])}
-        return [inputs, outputs if self._as_dict else batch.seeds[0], blocks]
+        outputs = {names[kind]: batch.nodes[0][kind] for kind in self.seed_types if len(batch.nodes[0][kind])}
+        return [inputs, outputs if self._as_dict else batch.nodes[0][0], blocks]
 
     def _link_ids(self, sample: Sample, number: int) -> np.ndarray:
         assert self._edge_ids is not None
@@ -129,7 +145,7 @@ class BlockPacker(Packer):
         g, (num_dst, num_src), relations, edge_frames = self._g, batch.counts[hop : hop + 2], [], []
         for number, (indptr, indices, ids) in enumerate(batch.hops[hop]):
             _, src, dst, _ = self.graph.relations[number]
-            arrays = indptr, indices, ids[:0]
+            arrays = indptr, indices, self._in_order
             relations.append(
                 heterograph_index.create_unitgraph_from_csr(
                     2, num_src[src], num_dst[dst], *arrays, _FORMATS, True
@@ -141,13 +157,11 @@ class BlockPacker(Packer):
                 )
             )
         sources, targets = [], []
-        for kind, (parent, nodes) in enumerate(zip(g._node_frames, batch.nodes, strict=True)):
+        for kind, parent in enumerate(g._node_frames):
             features = Column("features", "", kind) if hop == len(batch.hops) - 1 else None
-            sources.append(self._frame(parent, dgl.NID, nodes[: num_src[kind]], features, rows))
-            ids, labels = (
-                (nodes[: num_dst[kind]], None) if hop else (batch.seeds[kind], Column("labels", "", kind))
-            )
-            targets.append(self._frame(parent, dgl.NID, ids, labels, rows))
+            sources.append(self._frame(parent, dgl.NID, batch.nodes[hop + 1][kind], features, rows))
+            labels = None if hop else Column("labels", "", kind)
+            targets.append(self._frame(parent, dgl.NID, batch.nodes[hop][kind], labels, rows))
             if batch.masks:
                 targets[-1][REAL] = batch.masks[hop][kind]
         index = _join(self._metagraph, relations, num_src + num_dst)
@@ -171,7 +185,7 @@ class BlockPacker(Packer):
                 edge_frames[-1][REAL] = part[REAL]
         node_frames = [
             self._frame(frame.Frame() if side else parent, dgl.NID, ids, None, rows)
-            for parent, ids in zip(g._node_frames, batch.seeds, strict=True)
+            for parent, ids in zip(g._node_frames, batch.nodes[0], strict=True)
         ]
         return dgl.DGLGraph(
             _join(g._graph.metagraph, relations, sizes), g.ntypes, g.etypes, node_frames, edge_frames
@@ -181,15 +195,20 @@ class BlockPacker(Packer):
         self, parent: Any, key: str, ids: torch.Tensor, place: Column | None, rows: dict[Column, torch.Tensor]
     ) -> Any:
         """Lazy columns as in DGL, except that those at a `place` are watched and may have been fetched."""
-        made = parent.subframe(ids)
-        for name, column in made._columns.items():
-            if ids.device.type != "cpu":
+        made = frame.Frame(num_rows=ids.shape[0])
+        made._initializers, made._default_initializer = parent._initializers, parent._default_initializer
+        for name, whole in parent._columns.items():
+            found = place and Column(place.group, name, place.kind, place.hop)
+            column = (
+                frame.Column(rows[found], whole.scheme) if found and found in rows else whole.subcolumn(ids)
+            )
+            if column.index is not None and not ids.is_cpu:
                 column.device = (ids.device, {})
-            if place and name != key:
-                found, kind = place._replace(name=name), self.graph.node_types[place.kind * (key == dgl.NID)]
-                column = frame.Column(rows[found]) if found in rows else column
-                made._columns[name] = self._demand.watch(found._replace(hop=0), column, self._stats, kind)
-        made[key] = ids
+            if found:
+                kind = self.graph.node_types[found.kind] if key == dgl.NID else ""
+                column = self._demand.watch(found._replace(hop=0), column, self._stats, kind)
+            made._columns[name] = column
+        made._columns[key] = frame.Column(ids, self._id_scheme)
         return made
 
 

@@ -147,7 +147,9 @@ class DataLoader(DropIn, theirs.DataLoader):
             getattr(self.graph_sampler, "negative_sampler", None),
             isinstance(self.indices, Mapping),
         )
-        packer = BlockPacker(self.graph, settings[0], seeds, as_dict, negatives, self._demand, self.stats)
+        packer = BlockPacker(
+            self.graph, settings[0], seeds, as_dict, negatives, self._demand, self.stats, self.device
+        )
         sources = partial(self._demand.sources, self.graph, ("features", "labels", "edge_features", "links"))
         return Job.scheduled(packer, sources, schedule, epoch, sample, settings)
 
