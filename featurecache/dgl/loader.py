@@ -137,7 +137,7 @@ class DataLoader(DropIn, theirs.DataLoader):
     def _our_job(self) -> Job:
         settings, seeds, sample = self._translate()
         rank = (self.dataset.rank, self.dataset.num_replicas) if self.use_ddp else (0, 1)
-        schedule = Schedule(seeds, self.dataset.batch_size, self.shuffle, self.drop_last, None, *rank)
+        schedule = Schedule(seeds, self.dataset.batch_size, self.shuffle, self.dataset.drop_last, None, *rank)
         # As in DGL, NumPy's seed fixes the order and DGL's the samples. Ranks must agree on the order.
         order = self.ddp_seed if self.use_ddp else int(np.random.randint(2**31)) if self.shuffle else 0
         epoch = schedule.epoch(order, self._epoch if self.use_ddp else 0)

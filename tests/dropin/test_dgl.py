@@ -131,6 +131,11 @@ def test_fanouts_are_listed_input_layer_first_and_may_change():
         sampler.fanouts, g.edata["p"] = [3, 2, 1], 1 - g.edata["p"]
 
 
+def test_a_short_last_batch_is_dropped_on_request():
+    loader = ours.DataLoader(plain(), range(40), Full(1), batch_size=16, drop_last=True)
+    assert len(loader) == 2 and [len(seeds) for _, seeds, _ in loader] == [16, 16]
+
+
 def test_repeated_seeds_each_get_their_neighbours():
     g = plain()
     ((_, outputs, (block,)),) = ours.DataLoader(g, [3, 3, 7], Full(1), batch_size=3)
