@@ -26,6 +26,7 @@ lint: $(VENV)/.ready
 bench: $(VENV)/.ready peers
 	$(BIN)/python -m benchmarks.compare --dropins
 	$(BIN)/python -m benchmarks.internals
+	$(BIN)/python -m benchmarks.step
 
 peers: $(FEATURECACHE_PEERS)/dgl/.ready $(FEATURECACHE_PEERS)/pyg/.ready
 

@@ -7,7 +7,7 @@ from itertools import chain, count, islice
 
 import torch
 
-from . import contenders, workloads
+from . import contenders, step, workloads
 from .tasks import Inputs
 
 BATCHES = 30  # at least, in a round
@@ -47,5 +47,12 @@ if __name__ == "__main__":
         if given is None or given.task != run["task"]:
             given = Inputs(data, run["task"], given.built if given else {})
         given.batch_size = run["batch_size"] or given.batch_size
-        results.append(measure(getattr(contenders, run["contender"])(given, **run["options"]), run["limit"]))
+        results.append(
+            measure(
+                getattr(step if run["contender"].endswith("_step") else contenders, run["contender"])(
+                    given, **run["options"]
+                ),
+                run["limit"],
+            )
+        )
     print(json.dumps(results))

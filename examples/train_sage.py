@@ -74,13 +74,13 @@ def read(parser: argparse.ArgumentParser, path: str, *names: str) -> dict[str, t
         return {name: torch.from_numpy(file[name]) for name in file}
 
 
-def labelled_graph(description: str) -> dict[str, torch.Tensor]:
+def labelled_graph(description: str, nodes: int = 20_000) -> dict[str, torch.Tensor]:
     """For the other examples: the graph that `--data` names, or a generated one."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", metavar="FILE.npz")
     path = parser.parse_args().data
     torch.manual_seed(0)
-    return read(parser, path, *ARRAYS) if path else generated_graph(20_000)
+    return read(parser, path, *ARRAYS) if path else generated_graph(nodes)
 
 
 @torch.no_grad()
@@ -134,7 +134,7 @@ def main() -> None:
     model = Sage(data["x"].shape[1], 128, classes, len(args.fanouts), dropout=0.5).to(train.device)
     decay = 1 / int(data["train_mask"].sum())  # the fewer the labels, the stronger the prior
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=decay)
-    compiled_loss = torch.compile(model.loss, fullgraph=True, dynamic=False)
+    compiled_loss = fc.compile(model.loss, fullgraph=True)
 
     epochs = args.epochs or -(-300 // len(train))
     best, best_weights = -1.0, None
@@ -156,7 +156,7 @@ def main() -> None:
     for name, score in evaluate(model, test).items():
         print(f"test {name}: {score:.1f}%")
     print(f"miss rate: {train.stats.miss_rate:.1%}")
-    print(f"compiles: {torch._dynamo.utils.counters['stats']['unique_graphs']}")
+    print(f"compiles: {sum(1 + variant.recompiles for variant in compiled_loss.variants)}")
 
 
 if __name__ == "__main__":

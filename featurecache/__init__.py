@@ -1,5 +1,6 @@
 """A fast data loader for training graph neural networks whose features do not fit on the GPU."""
 
+from . import nn
 from .batch import Batch, Block, LinkBatch
 from .cache import GPUFeatureCache
 from .inference import infer
@@ -7,6 +8,7 @@ from .launch import accelerate
 from .loader import DataLoader
 from .samplers import CustomSampler, Graph, LaborSampler, Links, Negatives, NeighborSampler, Nodes
 from .stats import Stats
+from .steps import break_even, compile, compile_report, release_compiled
 
 __all__ = [
     "Batch",
@@ -23,5 +25,10 @@ __all__ = [
     "Nodes",
     "Stats",
     "accelerate",
+    "break_even",
+    "compile",
+    "compile_report",
     "infer",
+    "nn",
+    "release_compiled",
 ]

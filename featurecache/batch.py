@@ -73,6 +73,7 @@ class Batch:
     blocks: list[Any]  # input layer first
     features: dict[str, Any] = field(default_factory=dict)  # a row for each of `node_ids`
     labels: dict[str, Any] = field(default_factory=dict)  # a row for each of `seeds`
+    aggregates: dict[str, Any] = field(default_factory=dict)  # see the loader's `aggregate`
     links: Any = None  # for link seeds, a `LinkBatch`, or a dict of them by relation
     roots: Any = None  # if each seed has its own neighbourhood, the seed that each of `node_ids` belongs to
     seed_times: torch.Tensor | None = None  # one tensor for all types: `roots` index it

@@ -1,6 +1,7 @@
 """What the drop-in loaders have in common."""
 
 from collections.abc import Callable, Hashable, Iterator
+from copy import copy
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -43,6 +44,12 @@ class DropIn:
     def _run(self, job: Job) -> Iterator[Any]:
         job.most_threads = self.num_workers or None
         return tally(self._pipeline.run(job), self.stats.epochs[-1])
+
+    def _twin(self, buckets: bool) -> Any:
+        """A loader like this one, for trial runs."""
+        twin = copy(self)
+        twin._equip(self._target, self.cache, self.policy, buckets)
+        return twin
 
     def _refuse(self, reason: str, cache: bool = True) -> None:
         """Raise if buckets, or a cache, were asked for where they cannot be had."""

@@ -10,11 +10,12 @@ import torch
 
 from .buckets import Buckets
 from .cache import POLICIES, FeatureCache, Outlook, Query
-from .fill import Lane
+from .fill import Lane, sum_dtype
 from .packing import Packer, Sender
+from .reduction import Reduction, reduce_in_torch, reduce_on_host, reductions
 from .samplers import Sample
 from .stats import Counts
-from .stores import Column, Table, Tables, from_bytes
+from .stores import Column, Table, Tables
 from .workers import Turn, Turns, Workers
 
 
@@ -61,16 +62,21 @@ class Filler:
         """Finish a batch from the tables as they are now, and count its rows for each node type."""
         batch, tensors, fetched = filled.collect()
         counts: dict[str, Counts] = {}
-        values = {}
+        values, reduced = {}, self._reductions(tables, filled.real, filled.padded.counts)
         for column, table in self._packer.columns(tables, filled.real).items():
             ids, size = self._packer.rows(column, filled.real, filled.padded)
-            fresh = filled.tables.get(column) is table and column in fetched
+            fresh, reduction = filled.tables.get(column) is table and column in fetched, reduced.get(column)
             if table.on_host:
-                rows = fetched[column] if fresh else self._read(table, ids, size)()
-                tensors.append(rows)
-                values[column] = from_bytes(rows, table.dtype, table.row_shape)
+                if not fresh:
+                    fetched |= self._read(column, table, ids, size, reduction)()
+                for key in (column, *(reduction.bags if reduction else ())):
+                    tensors.append(fetched[key])
+                    values[key] = table.values(
+                        fetched[key], table.dtype if key == column else sum_dtype(table.dtype)
+                    )
             else:
-                values[column] = table.select(ids, size, self._lane.device if self._packer.moves else None)
+                rows = table.select(ids, size, self._lane.device if self._packer.moves else None)
+                values |= reduce_in_torch(column, rows, reduction) if reduction else {column: rows}
             if column.group == "features":
                 crossed = len(ids) if table.on_host or table.source.device != values[column].device else 0
                 misses = filled.misses.get(column.kind, crossed) if fresh else crossed
@@ -96,30 +102,44 @@ class Filler:
             real = samples[0]
             turn.wait()  # buckets and plans go in batch order
             shape = self._buckets.choose(real) if self._buckets else None
+            reduced = self._reductions(tables, real, (shape or real).counts)
             if cache:
                 sizes, expected = (shape or real).counts[-1], left * sum(real.counts[-1])
-                query = Query(cached, [sample.nodes for sample in samples], sizes, self._outlooks, expected)
+                query = Query(
+                    cached, [sample.nodes for sample in samples], sizes, self._outlooks, expected, reduced
+                )
                 answer = cache.fetch(query, self._stage, turn.end)
         finally:
             turn.end()
         padded = self._packer.pad(real, shape, self._workers.pool)
         tables, send = self._packer.columns(tables, real), Sender(self._lane)
-        plain = {
-            column: self._read(table, *self._packer.rows(column, real, padded))
+        plain = [
+            self._read(column, table, *self._packer.rows(column, real, padded), reduced.get(column))
             for column, table in tables.items()
             if table.on_host and column not in cached
-        }
+        ]
         structure = self._lane.run(partial(self._packer.structure, send, real, padded))
 
         def collect() -> tuple[Any, list[torch.Tensor], dict[Column, torch.Tensor]]:
-            rows = dict(zip(cached, (answer and answer.rows()) or (), strict=False))
-            return structure(), send.tensors, rows | {column: result() for column, result in plain.items()}
+            rows = (answer and answer.rows()) or {}
+            for result in plain:
+                rows |= result()
+            return structure(), send.tensors, rows
 
         return Filled(real, padded, tables, collect, *(answer[1:] if answer else ({}, 0)))
 
-    def _read(self, table: Table, ids: np.ndarray, size: int) -> Callable[[], torch.Tensor]:
+    def _reductions(self, tables: Tables, real: Sample, counts: list[list[int]]) -> dict[Column, Reduction]:
+        return reductions(self._graph, self._packer.aggregate, tables, real, counts)
+
+    def _read(
+        self, column: Column, table: Table, ids: np.ndarray, size: int, reduction: Reduction | None
+    ) -> Callable[[], dict[Column, torch.Tensor]]:
         """Start moving rows, past any cache."""
-        return self._lane.run(partial(self._lane.upload, self._stage(table, ids, size)))
+        if reduction:
+            staged = reduce_on_host(column, table, ids, reduction, self._lane, self._stage)
+        else:
+            staged = {column: self._stage(table, ids, size)}
+        return self._lane.run(lambda: {key: self._lane.upload(rows) for key, rows in staged.items()})
 
     def _stage(self, table: Table, ids: np.ndarray, size: int = 0) -> torch.Tensor:
         """Gather rows on the host, followed by zeros up to `size`."""

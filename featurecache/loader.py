@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from copy import copy
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from .batch import Batch
 from .fill import resolve_device
 from .packing import Packer
 from .pipeline import Job, Pipeline
+from .reduction import check_aggregate
 from .samplers import (
     CustomSampler,
     Graph,
@@ -48,6 +50,10 @@ class DataLoader:
         policy: "lookahead", "lru" or "frequency".
         buckets: Pad every tensor to a few learned shapes.
         threads: `None` is this process's share of the cores. 0 does all work on the calling thread.
+        cache_dtype: `torch.float16` or `torch.bfloat16`, to which float features from the host are rounded
+            on their way, cached or not. Twice the rows then fit. Batches keep the source's dtype.
+        aggregate: Such as `{"x": "mean"}`, or "sum". `batch.aggregates["x"]` is then the first layer's
+            aggregate, and `batch.features["x"]` has rows only for that layer's destinations.
 
     >>> import featurecache as fc
     >>> graph = fc.Graph.from_edges([[1, 2], [0, 0]])
@@ -75,6 +81,8 @@ class DataLoader:
         policy: str = "lookahead",
         buckets: bool = False,
         threads: int | None = None,
+        cache_dtype: torch.dtype | None = None,
+        aggregate: Mapping[str, str] | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             raise TypeError(f"graph is a {type(graph).__name__}: build one with Graph.from_edges or from_csc")
@@ -87,16 +95,16 @@ class DataLoader:
         seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
         self.seed = as_count(seed, "seed", -(2**63))
         self.device = resolve_device(device)
-        self._pipeline = Pipeline(self.device, cache, policy, buckets, threads)
+        self._pipeline = Pipeline(self.device, cache, policy, buckets, threads, cache_dtype)
         self.stats = self._pipeline.stats
         self._bound = as_sampler(sampler).bind(graph)  # kept, so that the next pass reuses what it has built
         checked = self._check_seeds(seeds)
         self._link_labels = _link_labels(graph, seeds.labels, checked) if isinstance(seeds, Links) else []
-        self._packer = Packer(graph, checked.types)
+        self._packer = Packer(graph, checked.types, dict(aggregate or {}))
         batch_size = as_count(batch_size, "batch_size", 1)
         self._schedule = Schedule(checked, batch_size, shuffle, drop_last, batch_sampler)
         self._epoch = 0
-        self._pipeline.tables(self._sources())  # bad input fails here, before any batch
+        check_aggregate(self._packer.aggregate, self._pipeline.tables(self._sources()))  # before any batch
 
     @property
     def batch_size(self) -> int:
@@ -121,6 +129,13 @@ class DataLoader:
     def invalidate(self) -> None:
         """Read every row again. Needed only after a write, during a pass, that torch does not count."""
         self._pipeline.invalidate()
+
+    def _twin(self, buckets: bool) -> DataLoader:
+        """A loader like this one, for trial runs."""
+        twin = copy(self)
+        twin._pipeline = self._pipeline.twin(buckets)
+        twin.stats = twin._pipeline.stats
+        return twin
 
     def _check_seeds(self, seeds: Any) -> Seeds:
         if isinstance(seeds, Links):

@@ -1,6 +1,6 @@
 """Turn a sample and its rows into what a loader yields."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,8 +50,10 @@ class Packer:
 
     moves = True  # whether rows from another device go to the loader's
 
-    def __init__(self, graph: Graph, seed_types: Sequence[int]) -> None:
-        self.graph, self.seed_types = graph, seed_types
+    def __init__(
+        self, graph: Graph, seed_types: Sequence[int], aggregate: Mapping[str, str] | None = None
+    ) -> None:
+        self.graph, self.seed_types, self.aggregate = graph, seed_types, aggregate or {}
 
     def pad(self, sample: Sample, shape: Shape | None, pool: BufferPool) -> Sample:
         """The sample as the batch will have it."""
@@ -121,6 +123,8 @@ class Packer:
                     part.labels = values
                 else:
                     part.features[name] = values
+            elif graph.typed and group == "aggregates":
+                batch.aggregates.setdefault(name, {})[graph.relations[kind].name] = values
             elif graph.typed:
                 getattr(batch, group).setdefault(name, {})[graph.node_types[kind]] = values
             else:

@@ -66,8 +66,19 @@ class Pipeline:
     """What a loader keeps from pass to pass: its cache, buckets and stats."""
 
     def __init__(
-        self, device: torch.device, cache: int | str | None, policy: str, buckets: bool, threads: int | None
+        self,
+        device: torch.device,
+        cache: int | str | None,
+        policy: str,
+        buckets: bool,
+        threads: int | None,
+        cache_dtype: torch.dtype | None = None,
     ) -> None:
+        if cache_dtype not in (None, torch.float16, torch.bfloat16):
+            raise ValueError(
+                f"cache_dtype is {cache_dtype!r}, but must be torch.float16, torch.bfloat16 or None"
+            )
+        self._cache_dtype, self._settings = cache_dtype, (cache, policy, threads, cache_dtype)
         if policy not in POLICIES:
             raise ValueError(f"policy is {policy!r}, but must be one of {list(POLICIES)}")
         self.device, self.padded, self.stats = device, buckets, Stats()
@@ -94,8 +105,13 @@ class Pipeline:
 
     def tables(self, sources: Iterable[Source]) -> Tables:
         """Check the sources, and return them as they are now."""
-        self._tables = current_tables(sources, self._tables)
+        self._tables = current_tables(sources, self._tables, self._cache_dtype)
         return self._tables
+
+    def twin(self, buckets: bool) -> Pipeline:
+        """A new one with the same settings, which therefore shares the cache."""
+        cache, policy, threads, cache_dtype = self._settings
+        return Pipeline(self.device, cache, policy, buckets, threads, cache_dtype)
 
     def invalidate(self) -> None:
         self._tables = {}
@@ -117,6 +133,7 @@ class Pipeline:
                 batch, counts = filler.hand_over(filled, self.tables(job.sources()))
                 for total in (stats, self.stats):
                     total.record(counts, filled.reread_bytes)
+                    total.pad(sum(filled.real.counts[-1]), sum(filled.padded.counts[-1]))
                 yield batch
 
     def _current_cache(self, job: Job) -> FeatureCache | None:

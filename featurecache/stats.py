@@ -33,6 +33,16 @@ class EpochStats(Counts):
     batches: int = 0
     reread_bytes: int = 0
     types: dict[str, Counts] = field(default_factory=dict)
+    rows: int = 0  # input nodes, with padding
+    padded_rows: int = 0
+
+    @property
+    def padding(self) -> float:
+        return self.padded_rows / max(self.rows, 1)
+
+    def pad(self, real: int, size: int) -> None:
+        self.rows += size
+        self.padded_rows += size - real
 
     def record(self, types: dict[str, Counts], reread_bytes: int, batches: int = 1) -> None:
         self.batches += batches

@@ -8,6 +8,7 @@ from .exclusion import Exclusion
 from .graph import Graph
 from .kernels.csc import list_kernel
 from .kernels.jit import (
+    array_at,
     copy_bytes,
     fence,
     helper,
@@ -51,6 +52,7 @@ __all__ = [
     "Sampler",
     "Schedule",
     "Seeds",
+    "array_at",
     "as_array",
     "as_count",
     "as_integers",

@@ -19,6 +19,8 @@ def test_the_code_on_a_page_runs(page):
     exec(compile("\n".join(CODE.findall(page.read_text())), page.name, "exec"), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("module", sorted({getattr(fc, name).__module__ for name in fc.__all__}))
+@pytest.mark.parametrize(
+    "module", sorted({getattr(fc, name).__module__ for name in fc.__all__ if name != "nn"})
+)
 def test_docstrings_show_what_happens(module):
     assert doctest.testmod(sys.modules[module]).failed == 0

@@ -45,3 +45,10 @@ def test_the_task_examples_learn(request, name, data, metric, least):
 def test_the_drop_in_examples_learn_cora(data_file, name, library):
     pytest.importorskip(library)
     assert run(name, "--data", data_file("cora"))["test accuracy"] >= 78
+
+
+@pytest.mark.parametrize(("name", "published"), [("cora", 81.5), ("citeseer", 70.3)])
+def test_gcn_comes_close_to_its_published_scores(data_file, name, published):
+    assert run("train_gcn.py", "--data", data_file(name))["test accuracy"] == pytest.approx(
+        published, abs=1.5
+    )

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from ..fill import Lane
-from ..stores import Table, Tables
+from ..reduction import Reduction
+from ..stores import Column, Table, Tables
 from ..workers import Turn, Turns
 from .policies import Outlook, Plan, Planner, new_planner
 from .sizing import Budget, Need, automatic, divide
@@ -30,12 +31,13 @@ class Query(NamedTuple):
     sizes: Sequence[int]  # rows to return, with padding
     outlooks: dict[int, Outlook]
     expected: int  # for the first batch of a pass, about how many rows the pass will ask for; else 0
+    reductions: dict[Column, Reduction]
 
 
 class Answer(NamedTuple):
-    """`rows()` gives bytes for each table, or `None` if an earlier failure left the slots unknown."""
+    """`rows()` gives bytes for each column, or `None` if an earlier failure left the slots unknown."""
 
-    rows: Callable[[], list[torch.Tensor] | None]
+    rows: Callable[[], dict[Column, torch.Tensor] | None]
     misses: dict[int, int]
     reread_bytes: int
 
@@ -77,7 +79,9 @@ class FeatureCache:
     @staticmethod
     def identify(tables: Tables) -> Hashable:
         """Equal for tables that can use the same slots."""
-        return tuple((column.kind, id(table.source), table.width) for column, table in tables.items())
+        return tuple(
+            (column.kind, id(table.source), table.width, table.dtype) for column, table in tables.items()
+        )
 
     @classmethod
     def shared(
@@ -104,7 +108,7 @@ class FeatureCache:
             planned()
             staged = [stage(table, plans[column.kind].missed) for column, table in query.tables.items()]
             turn.wait()
-            rows = self._lane.run(lambda: self._apply(contents, query.tables, reread, plans, staged, stage))
+            rows = self._lane.run(lambda: self._apply(contents, query, reread, plans, staged, stage))
         except BaseException:
             if contents is not None:
                 contents.broken = True  # its directory lists rows that never arrived
@@ -146,15 +150,15 @@ class FeatureCache:
     def _apply(
         self,
         contents: _Contents,
-        tables: Tables,
+        query: Query,
         reread: dict[int, np.ndarray],
         plans: dict[int, Plan],
         staged: list[torch.Tensor],
         stage: Stage,
-    ) -> list[torch.Tensor] | None:
+    ) -> dict[Column, torch.Tensor] | None:
         if contents.broken:
             return None
-        lane, rows = self._lane, []
+        lane, tables, rows = self._lane, query.tables, {}
         try:
             sent = {kind: [lane.send(a) for a in (plan.places, *plan.moves)] for kind, plan in plans.items()}
             for (column, table), slots, host in zip(tables.items(), self._slots, staged, strict=True):
@@ -162,7 +166,16 @@ class FeatureCache:
                     self._reread(table, reread[column.kind], slots, stage)
                 places, targets, origins = sent[column.kind]
                 misses = lane.upload(host)
-                rows.append(lane.assemble(slots, misses, places))
+                if reduction := query.reductions.get(column):
+                    own = np.zeros(reduction.size, np.int32)
+                    own[: reduction.real] = plans[column.kind].places[: reduction.real]
+                    rows[column] = lane.assemble(slots, misses, lane.send(own))
+                    rows |= {
+                        k: lane.reduce(slots, misses, places, b, table.dtype)
+                        for k, b in reduction.bags.items()
+                    }
+                else:
+                    rows[column] = lane.assemble(slots, misses, places)
                 lane.admit(slots, misses, targets, origins)
         except BaseException:
             contents.broken = True

@@ -8,6 +8,7 @@ import torch
 
 from ..samplers import BufferPool
 from ..stores import rows_of
+from .bags import Bags, sum_dtype, sum_on_host
 from .kernels import admit_kernel, assemble_kernel
 from .lane import Lane
 
@@ -41,6 +42,13 @@ class CpuLane(Lane):
     def assemble(self, slots: torch.Tensor, staged: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
         out, zeros = self.staging(len(places), slots.shape[1]), np.zeros(slots.shape[1], np.uint8)
         assemble_kernel(rows_of(out), rows_of(slots), rows_of(staged), zeros, places.numpy())
+        return out
+
+    def reduce(
+        self, slots: torch.Tensor, staged: torch.Tensor, places: torch.Tensor, bags: Bags, dtype: torch.dtype
+    ) -> torch.Tensor:
+        out = self.staging(len(bags.indptr) - 1, slots.shape[1] // dtype.itemsize * sum_dtype(dtype).itemsize)
+        sum_on_host(out, rows_of(slots), rows_of(staged), places.numpy(), bags, dtype)
         return out
 
     def admit(

@@ -7,6 +7,7 @@ from typing import ClassVar, TypeVar
 import numpy as np
 import torch
 
+from .bags import Bags
 from .lane import Lane
 
 T = TypeVar("T")
@@ -79,6 +80,15 @@ class TritonLane(CudaLane):
         out = self.empty(len(places), slots.shape[1])
         launch(assemble_kernel, [out, slots, staged], [places])
         return out
+
+    def reduce(
+        self, slots: torch.Tensor, staged: torch.Tensor, places: torch.Tensor, bags: Bags, dtype: torch.dtype
+    ) -> torch.Tensor:
+        from .triton_kernels import launch_sum
+
+        return launch_sum(
+            slots, staged, [places, self.send(bags.indptr), self.send(bags.indices)], bags.mean, dtype
+        )
 
     def admit(
         self, slots: torch.Tensor, staged: torch.Tensor, targets: torch.Tensor, origins: torch.Tensor

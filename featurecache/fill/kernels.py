@@ -7,7 +7,7 @@ from ..stores.kernels import Rows, copy_row, prefetch_row, rows_ahead, streams
 
 
 @helper
-def _locate(slots: Rows, staged: Rows, zeros: int, place: int) -> int:
+def locate(slots: Rows, staged: Rows, zeros: int, place: int) -> int:
     slot, stage = slots.address + (place - 1) * slots.stride, staged.address + ~place * staged.stride
     return select(place > 0, slot, select(place < 0, stage, zeros))
 
@@ -18,8 +18,8 @@ def assemble_kernel(out: Rows, slots: Rows, staged: Rows, zeros: np.ndarray, pla
     last, ahead, stream = len(places) - 1, rows_ahead(out.width), streams(out, len(places))
     blank = zeros.ctypes.data
     for i in range(len(places)):
-        prefetch_row(_locate(slots, staged, blank, places[min(i + ahead, last)]), out.width)
-        copy_row(out.address + i * out.stride, _locate(slots, staged, blank, places[i]), out.width, stream)
+        prefetch_row(locate(slots, staged, blank, places[min(i + ahead, last)]), out.width)
+        copy_row(out.address + i * out.stride, locate(slots, staged, blank, places[i]), out.width, stream)
     fence()
 
 

@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from ..stores import as_bytes, from_bytes
 from ..workers import settle
+from .bags import Bags, sum_dtype
 
 T = TypeVar("T")
 
@@ -29,7 +31,7 @@ class Lane:
     def run(self, work: Callable[[], T]) -> Callable[[], T]:
         """Queue work behind all earlier work. Call the result to get a value that is safe to use.
 
-        `upload`, `empty`, `assemble`, `admit` and `drain` may only be called from such work.
+        `upload`, `empty`, `assemble`, `reduce`, `admit` and `drain` may only be called from such work.
         """
         future: Future[T] = Future()
         self._queue.append((future, work))
@@ -83,6 +85,20 @@ class Lane:
         if len(slots) == 0:
             return misses
         return torch.where((places > 0)[:, None], slots[(places - 1).clamp(min=0)], misses)
+
+    def reduce(
+        self, slots: torch.Tensor, staged: torch.Tensor, places: torch.Tensor, bags: Bags, dtype: torch.dtype
+    ) -> torch.Tensor:
+        """Each bag's sum or mean of rows that hold `dtype`, as rows of `sum_dtype`. No bag has place 0."""
+        width, degrees = slots.shape[1] // dtype.itemsize, np.diff(bags.indptr)
+        sums = torch.zeros((len(degrees), width), dtype=sum_dtype(dtype), device=self.device)
+        for turn in range(degrees.max(initial=0)):  # every bag's first row, then its second, and so on
+            at = np.flatnonzero(degrees > turn)
+            rows = self.assemble(slots, staged, places[self.send(bags.indices[bags.indptr[at] + turn])])
+            sums[self.send(at)] += from_bytes(rows, dtype, (width,))
+        if bags.mean:
+            sums /= self.send(np.maximum(degrees, 1))[:, None]
+        return as_bytes(sums, width * sums.element_size())
 
     def admit(
         self, slots: torch.Tensor, staged: torch.Tensor, targets: torch.Tensor, origins: torch.Tensor

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import torch
+
 from ..samplers import Graph
 from .reader import ReaderTable, RowReader
+from .rounded import RoundedTable
 from .table import Table, stamp_of
 
 
@@ -41,7 +44,7 @@ def sources(graph: Graph, group: str, named: Mapping[str, Any]) -> Iterator[Sour
             yield Source(Column(group, name, kind), value, graph.label(label, key), rows)
 
 
-def current_tables(given: Iterable[Source], known: Tables) -> Tables:
+def current_tables(given: Iterable[Source], known: Tables, rounded: torch.dtype | None = None) -> Tables:
     """A table for each source. One that has not changed is the same object as in `known`."""
     tables = {}
     for column, value, label, rows in given:
@@ -50,5 +53,8 @@ def current_tables(given: Iterable[Source], known: Tables) -> Tables:
             table = (ReaderTable if isinstance(value, RowReader) else Table)(value, label, rows)
             if column.group in ("edge_features", "links") and value.shape[0] != rows:
                 raise ValueError(f"{label} has shape {tuple(value.shape)}, but needs exactly {rows} rows")
+            wide = table.dtype in (torch.float32, torch.float64)
+            if rounded and wide and column.group == "features" and table.on_host:
+                table = RoundedTable(table, rounded)
         tables[column] = table
     return tables

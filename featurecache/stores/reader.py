@@ -30,3 +30,6 @@ class ReaderTable(Table):
 
     def read(self, ids: np.ndarray, out: np.ndarray) -> None:
         self.source.read(ids, out)
+
+    def in_place(self) -> None:
+        return None

@@ -46,6 +46,7 @@ class Table:
     """One source as it was at one moment. A source whose stamp has changed gets a new `Table`."""
 
     thread_safe = True
+    exact_dtype: torch.dtype | None = None  # the source's, if `dtype` is a rounded one
 
     def __init__(self, source: Any, name: str, rows: int) -> None:
         if not isinstance(source, torch.Tensor | np.ndarray):
@@ -77,10 +78,27 @@ class Table:
 
     def read(self, ids: np.ndarray, out: np.ndarray) -> None:
         """Copy the rows with these checked ids into contiguous rows of bytes."""
+        gather_kernel(Rows(out.ctypes.data, self.width, self.width), self._pieces(), ids, self._runs)
+
+    def in_place(self) -> Rows | None:
+        """The rows where they lie, if each is contiguous and aligned."""
+        rows = self._pieces()
+        return (
+            rows if len(self._runs) == 1 and (rows.address | rows.stride) % self.dtype.itemsize == 0 else None
+        )
+
+    def values(self, rows: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        """Rows of bytes that hold this dtype, as the user gets them."""
+        values, wanted = from_bytes(rows, dtype, self.row_shape), self.exact_dtype or self.dtype
+        return values if dtype == wanted else values.to(wanted)
+
+    def _pieces(self) -> Rows:
         memory = self._memory
-        address = memory.data_ptr() if isinstance(memory, torch.Tensor) else memory.ctypes.data
-        target = Rows(out.ctypes.data, self.width, self.width)
-        gather_kernel(target, Rows(address, self._stride, self._run), ids, self._runs)
+        return Rows(
+            memory.data_ptr() if isinstance(memory, torch.Tensor) else memory.ctypes.data,
+            self._stride,
+            self._run,
+        )
 
     def select(self, ids: np.ndarray, size: int, device: torch.device | None) -> torch.Tensor:
         """The rows through torch and its autograd, on the calling thread, followed by zeros up to `size`."""

@@ -68,6 +68,17 @@ def prefetch_address(_: Any, address: Any) -> Any:
 
 
 @_instruction
+def array_at(_: Any, address: Any, like: Any) -> Any:
+    """An address as a pointer to elements of an array's dtype, to be indexed."""
+    pointer = types.CPointer(like.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return pointer(types.int64, like), emit
+
+
+@_instruction
 def multiply_high(_: Any, a: Any, b: Any) -> Any:
     """The upper 64 bits of an unsigned 128-bit product."""
 

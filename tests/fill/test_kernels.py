@@ -55,16 +55,17 @@ def test_streamed_stores_equal_plain_ones():
 COMPILE = """
 import triton
 from triton.backends.compiler import GPUTarget
-from featurecache.fill.triton_kernels import admit_kernel, assemble_kernel
+from featurecache.fill.triton_kernels import admit_kernel, assemble_kernel, sum_kernel
 
-for kernel in (assemble_kernel, admit_kernel):
-    for word in ("*i32", "*i16", "*u8"):
-        types = {"out_ptr": word, "slots_ptr": word, "staged_ptr": word}
-        types |= {"ROWS": "constexpr", "WORDS": "constexpr"}
-        signature = {name: types.get(name, "*i32" if "ptr" in name else "i32") for name in kernel.arg_names}
-        source = triton.compiler.ASTSource(kernel, signature, {"ROWS": 16, "WORDS": 128})
-        for arch in (80, 90):
-            print(triton.compile(source, target=GPUTarget("cuda", arch, 32)).asm["cubin"][1:4].decode())
+moves = [(kernel, word, word) for kernel in (assemble_kernel, admit_kernel) for word in ("i32", "i16", "u8")]
+sums = [(sum_kernel, word, "fp32") for word in ("fp32", "fp16", "bf16")] + [(sum_kernel, "fp64", "fp64")]
+for kernel, word, out in moves + sums:
+    types = {"out_ptr": out, "slots_ptr": word, "staged_ptr": word, "indptr_ptr": "i64", "indices_ptr": "i64"}
+    constants = {k: v for k, v in {"ROWS": 16, "WORDS": 128, "MEAN": True}.items() if k in kernel.arg_names}
+    signature = {name: "*" * ("ptr" in name) + types.get(name, "i32") for name in kernel.arg_names}
+    source = triton.compiler.ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
+    for arch in (80, 90):
+        print(triton.compile(source, target=GPUTarget("cuda", arch, 32)).asm["cubin"][1:4].decode())
 """
 
 
@@ -72,7 +73,7 @@ def test_kernels_compile_for_sm80_and_sm90():
     pytest.importorskip("triton")
     env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     assert (
-        subprocess.check_output([sys.executable, "-c", COMPILE], env=env, text=True).split() == ["ELF"] * 12
+        subprocess.check_output([sys.executable, "-c", COMPILE], env=env, text=True).split() == ["ELF"] * 20
     )
 
 
