@@ -14,6 +14,7 @@ from .contenders import Pass
 from .tasks import Inputs
 
 CLASSES = 47
+PRODUCTS = ("mkldnn::_linear_pointwise", "aten::mkldnn_linear_backward_weights", "aten::mm", "aten::addmm")
 
 
 def _layers(make: Callable[[int, int], torch.nn.Module], given: Inputs) -> torch.nn.ModuleList:
@@ -108,10 +109,7 @@ def product_share(workload: str) -> float:
     with torch.profiler.profile() as profile, torch.profiler.record_function("steps"):
         list(islice(steps, 10))
     times = {event.key: event.cpu_time_total for event in profile.key_averages()}
-    return (
-        sum(times.get(key, 0) for key in ("mkldnn::_linear_pointwise", "aten::mm", "aten::addmm"))
-        / times["steps"]
-    )
+    return sum(times.get(key, 0) for key in PRODUCTS) / times["steps"]
 
 
 def main() -> None:
@@ -128,7 +126,7 @@ def main() -> None:
             run = Run("nodes", peer, {}, tuned=tuned, limit=6 * ours[0].ms)
             measure(workload, [run])
             print(
-                f"{run}   ours is {run.ms / ours[0].ms:.1f}x, or {run.ms / ours[1].ms:.1f}x without aggregate",
+                f"{run}   ours is {run.ms / ours[0].ms:.1f}x, or {run.ms / ours[1].ms:.1f}x unaggregated",
                 flush=True,
             )
     print(f"  matrix products are {product_share(workload):.0%} of our step")

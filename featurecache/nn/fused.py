@@ -20,7 +20,11 @@ _pool = BufferPool(spare=6)
 
 def fusable(block: Block, x: Tensor, mean: Tensor | None, own: nn.Module, neighbors: nn.Module) -> bool:
     """Whether nothing, such as a hook, autocast or a compiler, needs to see the layer's parts."""
-    if torch.compiler.is_compiling() or block.num_dst < _PIECE or not torch.backends.mkldnn.is_available():
+    if (
+        torch.compiler.is_compiling()
+        or block.num_dst < _PIECE // 4
+        or not torch.backends.mkldnn.is_available()
+    ):
         return False
     plain = all(
         type(m) is nn.Linear and not (m._forward_hooks or m._forward_pre_hooks) for m in (own, neighbors)
@@ -43,6 +47,10 @@ def _empty(rows: int, width: int) -> Tensor:
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "relu" if relu else "none", [], "")
+
+
+def _weight_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    return torch.ops.aten.mkldnn_linear_backward_weights(grad.to_mkldnn(), x.to_mkldnn(), weight, False)[0]
 
 
 @kernel
@@ -111,7 +119,7 @@ class FusedSage(torch.autograd.Function):
                 if out is None
                 else torch.ops.aten.threshold_backward(grad[rows], out[rows], 0)
             )
-            to_weight += _product(g.T, torch.cat([x[rows], means[rows]], 1).T)
+            to_weight += _weight_gradient(g, torch.cat([x[rows], means[rows]], 1), weight)
             to_bias += g.sum(0)
             if wants_x or wants_mean:
                 both = _product(g, flipped)

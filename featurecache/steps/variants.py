@@ -134,7 +134,9 @@ class CompiledStep:
         changes = [
             differences(variant._signature, signature) for variant in reversed(self._variants.values())
         ]
-        return "; ".join(min(changes or [["the first call"]], key=len)) or "another thread"
+        return (
+            "; ".join(min(changes or [["the first call"]], key=lambda found: len(found))) or "another thread"
+        )
 
     def __repr__(self) -> str:
         lines = [
