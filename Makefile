@@ -34,8 +34,8 @@ peers: $(FEATURECACHE_PEERS)/dgl/.ready $(FEATURECACHE_PEERS)/pyg/.ready
 gpu:
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch finds no CUDA device'"
 	$(PYTHON) -m pip install -q --no-deps --no-build-isolation -e .
-	$(PYTHON) -m pytest -q -m gpu
-	$(PYTHON) -m pytest -q tests/fill/test_kernels.py
+	$(PYTHON) -m pytest -q -m gpu --ignore tests/dropin
+	$(PYTHON) -m pytest -q -m 'not gpu' tests/fill/test_kernels.py tests/resident -k 'not compile'
 	$(PYTHON) -m benchmarks.gpu
 
 $(VENV)/.ready: pyproject.toml

@@ -7,8 +7,8 @@ import sys
 import tempfile
 import time
 from itertools import islice
-from typing import Any
 
+import numpy as np
 import psutil
 import torch
 
@@ -16,19 +16,7 @@ import featurecache as fc
 from featurecache.cache.policies import POLICIES, Outlook, new_planner
 
 from . import workloads
-
-
-class Workload:
-    def __init__(self, name: str) -> None:
-        self.data = workloads.load(name)
-        self.graph = fc.Graph.from_edges(self.data.pop("edge_index"), len(self.data["x"]))
-
-    def loader(self, sampler: Any = None, **options: Any) -> fc.DataLoader:
-        defaults = {"features": {"x": self.data["x"]}, "batch_size": workloads.BATCH_SIZE, "device": "cpu"}
-        sampler = sampler or fc.NeighborSampler(workloads.FANOUTS)
-        return fc.DataLoader(
-            self.graph, self.data["seeds"], sampler, shuffle=True, seed=0, **defaults | options
-        )
+from .workloads import Workload
 
 
 def hits(name: str) -> None:
@@ -64,7 +52,7 @@ def planning(name: str) -> None:
             for percent in (2, 5, 20, 50):
                 planner, outlook, spent = (
                     new_planner(policy, nodes, nodes * percent // 100),
-                    Outlook(nodes),
+                    Outlook(np.zeros(nodes, np.uint8)),
                     [],
                 )
                 for at in range(len(batches) - ahead):

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,6 +73,25 @@ def load(name: str) -> dict[str, np.ndarray]:
             np.save(partial / f"{key}.npy", array)
         partial.rename(folder)
     return {path.stem: np.load(path) for path in folder.glob("*.npy")}
+
+
+class Workload:
+    """A workload as our loader takes it. Peers' environments import this module too, but never call this."""
+
+    def __init__(self, name: str) -> None:
+        import featurecache as fc
+
+        self.data = load(name)
+        self.graph = fc.Graph.from_edges(self.data.pop("edge_index"), len(self.data["x"]))
+
+    def loader(self, sampler: Any = None, **options: Any) -> Any:
+        import featurecache as fc
+
+        defaults = {"features": {"x": self.data["x"]}, "batch_size": BATCH_SIZE, "device": "cpu"}
+        sampler = sampler or fc.NeighborSampler(FANOUTS)
+        return fc.DataLoader(
+            self.graph, self.data["seeds"], sampler, shuffle=True, seed=0, **defaults | options
+        )
 
 
 if __name__ == "__main__":  # NAME FILE.npz: write a workload as the examples read it

@@ -110,8 +110,8 @@ def _pad_edges(edges: Edges, size: int, num_dst: int, spare: range, pool: Buffer
     indptr, indices = pad_ids(edges.indptr, num_dst + 1, pool), pad_ids(edges.indices, size, pool)
     # Spread over all padding nodes, since one node with every edge would hold up a parallel kernel.
     extra, extra_dst = size - real, num_dst - real_dst
-    indptr[real_dst:] = real + np.arange(extra_dst + 1) * extra // extra_dst
-    indices[real:] = spare.start + np.arange(extra) % len(spare)
+    indptr[real_dst:] = real + pool.arange(extra_dst + 1) * extra // extra_dst
+    indices[real:] = spare.start + pool.arange(extra) % len(spare)
     return Edges(indptr, indices, pad_ids(edges.edge_ids, size, pool))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .buckets import Buckets
+from .buckets import Buckets, Shape
 from .cache import POLICIES, FeatureCache, Outlook, Query
 from .fill import Lane, sum_dtype
 from .packing import Packer, Sender
@@ -17,11 +17,6 @@ from .samplers import Sample
 from .stats import Counts
 from .stores import Column, Table, Tables
 from .workers import Turn, Turns, Workers
-
-
-def cacheable(tables: Tables) -> Tables:
-    """The tables that go through a cache."""
-    return {column: table for column, table in tables.items() if column.group == "features" and table.on_host}
 
 
 class Filled(NamedTuple):
@@ -47,6 +42,11 @@ class Filler:
         self._order = Turns()
         self._outlooks: dict[int, Outlook] = {}
         self._cache: FeatureCache | None = None
+
+    @staticmethod
+    def cacheable(column: Column, table: Table) -> bool:
+        """Whether a table goes through the cache."""
+        return column.group == "features" and table.on_host
 
     def submit(
         self, window: Sequence[Future[Sample]], tables: Tables, cache: FeatureCache | None
@@ -75,6 +75,7 @@ class Filler:
                         fetched[key], table.dtype if key == column else sum_dtype(table.dtype)
                     )
             else:
+                tensors += [ids] if isinstance(ids, torch.Tensor) else []
                 rows = table.select(ids, size, self._lane.device if self._packer.moves else None)
                 values |= reduce_in_torch(column, rows, reduction) if reduction else {column: rows}
             if column.group == "features":
@@ -95,7 +96,7 @@ class Filler:
         step_done: Callable[[], None],
         turn: Turn,
     ) -> Filled:
-        cached, answer = cacheable(tables) if cache else {}, None
+        cached, answer = {c: t for c, t in tables.items() if cache and self.cacheable(c, t)}, None
         try:
             step_done()  # or a training loop that never synchronises would let batches pile up on the device
             samples = [future.result() for future in window]
@@ -111,7 +112,7 @@ class Filler:
                 answer = cache.fetch(query, self._stage, turn.end)
         finally:
             turn.end()
-        padded = self._packer.pad(real, shape, self._workers.pool)
+        padded = self._pad(real, shape)
         tables, send = self._packer.columns(tables, real), Sender(self._lane)
         plain = [
             self._read(column, table, *self._packer.rows(column, real, padded), reduced.get(column))
@@ -127,6 +128,9 @@ class Filler:
             return structure(), send.tensors, rows
 
         return Filled(real, padded, tables, collect, *(answer[1:] if answer else ({}, 0)))
+
+    def _pad(self, real: Sample, shape: Shape | None) -> Sample:
+        return self._packer.pad(real, shape, self._workers.pool)
 
     def _reductions(self, tables: Tables, real: Sample, counts: list[list[int]]) -> dict[Column, Reduction]:
         return reductions(self._graph, self._packer.aggregate, tables, real, counts)

@@ -13,6 +13,7 @@ from .fill import resolve_device
 from .packing import Packer
 from .pipeline import Job, Pipeline
 from .reduction import check_aggregate
+from .routes import check_route, obstacle
 from .samplers import (
     CustomSampler,
     Graph,
@@ -50,6 +51,8 @@ class DataLoader:
         policy: "lookahead", "lru" or "frequency".
         buckets: Pad every tensor to a few learned shapes.
         threads: `None` is this process's share of the cores. 0 does all work on the calling thread.
+        route: "host" samples and plans on the host, and so does "auto". "resident" does both on the GPU,
+            for the tasks that it has kernels for. The loader's `repr` says which runs.
         cache_dtype: `torch.float16` or `torch.bfloat16`, to which float features from the host are rounded
             on their way, cached or not. Twice the rows then fit. Batches keep the source's dtype.
         aggregate: Such as `{"x": "mean"}`, or "sum". `batch.aggregates["x"]` is then the first layer's
@@ -81,6 +84,7 @@ class DataLoader:
         policy: str = "lookahead",
         buckets: bool = False,
         threads: int | None = None,
+        route: str = "auto",
         cache_dtype: torch.dtype | None = None,
         aggregate: Mapping[str, str] | None = None,
     ) -> None:
@@ -104,7 +108,15 @@ class DataLoader:
         batch_size = as_count(batch_size, "batch_size", 1)
         self._schedule = Schedule(checked, batch_size, shuffle, drop_last, batch_sampler)
         self._epoch = 0
+        check_route(route, self.device)
+        self._route = route
+        self._on_device: tuple[str, Any] = ("", None)
         check_aggregate(self._packer.aggregate, self._pipeline.tables(self._sources()))  # before any batch
+
+    @property
+    def route(self) -> str:
+        """The route that the next pass takes: "host" or "resident"."""
+        return "resident" if self._route == "resident" and not self._obstacle() else "host"
 
     @property
     def batch_size(self) -> int:
@@ -117,9 +129,16 @@ class DataLoader:
         self._bound = as_sampler(self.sampler).bind(self.graph)
         epoch = self._schedule.epoch(self.seed, self._epoch)
         self._epoch += 1
-        job = Job.scheduled(
-            self._packer, self._sources, self._schedule, epoch, self._bound, repr(self.sampler)
-        )
+        settings = (self._packer, self._sources, self._schedule, epoch, self._bound, repr(self.sampler))
+        if self.route == "host":
+            return self._pipeline.run(Job.scheduled(*settings))
+        from . import resident
+
+        if self._on_device[0] != repr(self.sampler):
+            sampler: Any = self.sampler
+            self._on_device = repr(sampler), resident.DeviceSampler(self.graph, sampler, self._pipeline.lane)
+        job = Job.scheduled(*settings, self._on_device[1])
+        job.filler, job.cache, job.most_threads = resident.ResidentFiller, resident.ResidentCache, 2
         return self._pipeline.run(job)
 
     def set_epoch(self, epoch: int) -> None:
@@ -129,6 +148,11 @@ class DataLoader:
     def invalidate(self) -> None:
         """Read every row again. Needed only after a write, during a pass, that torch does not count."""
         self._pipeline.invalidate()
+
+    def _obstacle(self) -> str | None:
+        return obstacle(
+            self.graph, self.sampler, self._pipeline.tables(self._sources()), bool(self._packer.aggregate)
+        )
 
     def _twin(self, buckets: bool) -> DataLoader:
         """A loader like this one, for trial runs."""
@@ -150,9 +174,11 @@ class DataLoader:
         yield from self._link_labels
 
     def __repr__(self) -> str:
+        why = f" (because of {self._obstacle()})" if self._route == "resident" != self.route else ""
         return (
             f"DataLoader({self.graph}, {self.sampler}, {len(self._schedule.seeds):,} seeds in {len(self):,} "
-            f"batches of {self.batch_size}, features={list(self.features)}, {self._pipeline})"
+            f"batches of {self.batch_size}, features={list(self.features)}, route='{self.route}'{why}, "
+            f"{self._pipeline})"
         )
 
 

@@ -20,7 +20,10 @@ class Sender:
         self._lane = lane
         self.tensors: list[torch.Tensor] = []
 
-    def __call__(self, array: np.ndarray) -> torch.Tensor:
+    def __call__(self, array: np.ndarray | torch.Tensor) -> torch.Tensor:
+        if isinstance(array, torch.Tensor):  # a sample that was made on the device
+            self.tensors.append(array)
+            return array
         if array.ndim != 1:
             return self(array.ravel()).view(array.shape)
         self.tensors.append(self._lane.send(array))
@@ -73,11 +76,12 @@ class Packer:
             return real.request.links[column.kind].ids, len(padded.request.links[column.kind].sources)
         if column.group == "edge_features":
             ids, all_ids = (sample.hops[column.hop][column.kind].edge_ids for sample in (real, padded))
-            if len(ids) and ids[0] < 0:
+            if isinstance(ids, np.ndarray) and len(ids) and ids[0] < 0:
                 raise ValueError("edge_features needs edge ids, which the sampler did not return")
             return ids, len(all_ids)
-        level = 0 if column.group == "labels" else -1
-        return real.nodes[column.kind][: real.counts[level][column.kind]], padded.counts[level][column.kind]
+        if column.group == "labels":
+            return real.request.seeds[column.kind], padded.counts[0][column.kind]
+        return real.nodes[column.kind], padded.counts[-1][column.kind]
 
     def structure(self, send: Sender, real: Sample, padded: Sample) -> Any:
         """A batch without rows. Called in the background."""
@@ -97,7 +101,9 @@ class Packer:
             node_ids=graph.by_type({kind: send(padded.nodes[kind]) for kind in types}),
             node_mask=graph.by_type({k: send.mask(real.counts[-1][k], padded.counts[-1][k]) for k in types}),
             num_nodes=graph.by_type({kind: real.counts[-1][kind] for kind in types}),
-            seeds=graph.by_type({k: send.padded(real.nodes[k][:n], size) for k, (n, size) in seeds.items()}),
+            seeds=graph.by_type(
+                {k: send.padded(real.request.seeds[k], size) for k, (_, size) in seeds.items()}
+            ),
             seed_mask=graph.by_type({kind: send.mask(*sizes) for kind, sizes in seeds.items()}),
             num_seeds=graph.by_type({kind: real.counts[0][kind] for kind in seeds}),
             blocks=[graph.by_relation({number: block(hop, number) for number in relations}) for hop in hops],

@@ -12,7 +12,7 @@ import torch
 from .buckets import Buckets
 from .cache import POLICIES, Budget, FeatureCache, Need
 from .fill import lane_for
-from .filler import Filler, cacheable
+from .filler import Filler
 from .packing import Packer
 from .samplers import Epoch, Request, Sample, Schedule, as_count
 from .stats import EpochStats, Stats
@@ -39,6 +39,8 @@ class Job:
     ahead: bool = True  # whether tasks may be listed before their batch is asked for
     most_threads: int | None = None
     cores: Collection[int] | None = None
+    filler: type[Filler] = Filler  # the resident route has its own of both
+    cache: type[FeatureCache] = FeatureCache
 
     @classmethod
     def scheduled(
@@ -49,9 +51,10 @@ class Job:
         epoch: Epoch,
         sample: Callable[[Request], Sample],
         settings: Hashable,
+        on_device: Callable[[Request], Sample] | None = None,
     ) -> Job:
         def task(number: int) -> Sample:
-            return sample(epoch.request(number))
+            return (on_device or sample)(epoch.request(number))
 
         def probes(count: int) -> Iterable[Sample]:
             return map(sample, schedule.probes(epoch, count))
@@ -86,7 +89,7 @@ class Pipeline:
         self.buckets: Buckets | None = None
         self._threads = None if threads is None else as_count(threads, "threads")
         self._budget = None if cache == "auto" and device.type == "cpu" else Budget.parse(cache)
-        self._policy, self._lane = policy, lane_for(device)
+        self._policy, self.lane = policy, lane_for(device)
         self._tables: Tables = {}
         self._cached: Hashable = ()
         self._surveyed: Hashable = object()
@@ -122,7 +125,7 @@ class Pipeline:
         threads = self._thread_count(job)
         lookahead = POLICIES[self._policy] if self._budget and job.ahead else 0
         with Workers(threads, self._staging(threads, lookahead), job.cores) as workers:
-            filler = Filler(job.packer, self._lane, workers, buckets, job.length)
+            filler = job.filler(job.packer, self.lane, workers, buckets, job.length)
             samples = map(workers.sampling.submit, job.tasks)
             fills = (
                 filler.submit(window, self.tables(job.sources()), self._current_cache(job))
@@ -136,10 +139,14 @@ class Pipeline:
                     total.pad(sum(filled.real.counts[-1]), sum(filled.padded.counts[-1]))
                 yield batch
 
+    def _cacheable(self, filler: type[Filler] = Filler) -> Tables:
+        return {column: table for column, table in self._tables.items() if filler.cacheable(column, table)}
+
     def _current_cache(self, job: Job) -> FeatureCache | None:
         """The cache for the latest tables. It is allocated on first use, when the model exists."""
-        tables = cacheable(self._tables) if self._budget else {}
-        if FeatureCache.identify(tables) != self._cached:
+        tables = self._cacheable(job.filler) if self._budget else {}
+        identity: Any = job.cache, FeatureCache.identify(tables)
+        if identity != self._cached:
             self.cache, self._cached = None, ()
             if self._budget and tables:
                 widths: dict[int, int] = {}
@@ -147,8 +154,8 @@ class Pipeline:
                     widths[column.kind] = widths.get(column.kind, 0) + table.width
                 sizes = job.packer.graph.sizes
                 needs = {k: Need(sizes[k], width, self._typical_nodes[k]) for k, width in widths.items()}
-                self.cache = FeatureCache.shared(self._lane, tables, needs, self._budget, self._policy)
-                self._cached = FeatureCache.identify(tables)
+                self.cache = job.cache.shared(self.lane, tables, needs, self._budget, self._policy)
+                self._cached = identity
         return self.cache
 
     def _survey(self, job: Job) -> None:
@@ -163,7 +170,7 @@ class Pipeline:
         self._surveyed = job.settings
 
     def _typical_bytes(self) -> float:
-        return sum(self._typical_nodes[c.kind] * table.width for c, table in cacheable(self._tables).items())
+        return sum(self._typical_nodes[c.kind] * table.width for c, table in self._cacheable().items())
 
     def _staging(self, threads: int, lookahead: int) -> Staging:
         if not all(table.thread_safe for table in self._tables.values()):
@@ -182,7 +189,7 @@ class Pipeline:
         return min(threads, job.most_threads or threads)
 
     def __repr__(self) -> str:
-        cache = f"{self._policy}, not yet allocated" if self._budget and cacheable(self._tables) else "none"
+        cache = f"{self._policy}, not yet allocated" if self._budget and self._cacheable() else "none"
         if self.cache:
             rows = sum(self.cache.capacities.values())
             cache = f"{rows:,} rows in {self.cache.nbytes / 2**20:,.1f} MiB by {self._policy}"

@@ -5,6 +5,7 @@ from .checks import as_array, as_count, as_integers
 from .csc import CSC
 from .custom import CustomSampler, as_sampler
 from .exclusion import Exclusion
+from .fanouts import ALL, spell_out
 from .graph import Graph
 from .kernels.csc import list_kernel
 from .kernels.jit import (
@@ -20,7 +21,8 @@ from .kernels.jit import (
 )
 from .kernels.pick import Edges
 from .kernels.rng import draw
-from .labor import LaborSampler
+from .kernels.scan import MANTISSA, ONE
+from .labor import LaborSampler, normal_quantiles
 from .links import Links, LinkSeeds
 from .negatives import Negatives
 from .neighbor import NeighborSampler
@@ -29,9 +31,13 @@ from .sample import Clock, Pairs, Request, Sample, Sampler
 from .schedule import Epoch, Schedule
 from .seeds import Nodes, NodeSeeds, Seeds
 from .subgraph import home_of_flips
+from .walk import hop_key
 
 __all__ = [
+    "ALL",
     "CSC",
+    "MANTISSA",
+    "ONE",
     "BufferPool",
     "Clock",
     "CustomSampler",
@@ -63,10 +69,13 @@ __all__ = [
     "fence",
     "helper",
     "home_of_flips",
+    "hop_key",
     "kernel",
     "list_kernel",
+    "normal_quantiles",
     "prefetch",
     "prefetch_address",
     "select",
+    "spell_out",
     "stream_16_bytes",
 ]

@@ -79,6 +79,15 @@ class CSC:
         edge_ids = self.indices[:0] if self.edge_ids is None else self.edge_ids
         return Adjacency(self.indptr, self.indices, edge_ids)
 
+    def packed(self, num_src: int) -> CSC:
+        """A copy laid out as `from_edges` does it, so that a pick costs one cache miss."""
+        dtype, indptr = index_dtype(max(num_src, len(self.indices))), frozen(self.indptr.astype(np.int64))
+        if self.edge_ids is None:
+            return CSC(indptr, frozen(self.indices.astype(dtype)), None)
+        pairs = np.empty((len(self.indices), 2), dtype)
+        pairs[:, 0], pairs[:, 1] = self.indices, self.edge_ids
+        return CSC(indptr, frozen(pairs[:, 0]), frozen(pairs[:, 1]))
+
     def ids(self) -> np.ndarray:
         """The id of the edge at each position."""
         return np.arange(len(self.indices)) if self.edge_ids is None else self.edge_ids

@@ -15,6 +15,10 @@ class Exclusion:
         marks[targets & (len(marks) - 1)] = True
         self._banned, self._by_id = Banned(targets[order], values[order], marks), by_id
 
+    def pairs(self) -> np.ndarray:
+        """The sorted targets, followed by their values."""
+        return np.concatenate(self._banned[:2])
+
     def apply(self, nodes: np.ndarray, edges: Edges) -> Edges:
         """Remove them from the edges into `nodes`, whose sources are still node ids."""
         tested = edges.edge_ids if self._by_id else edges.indices

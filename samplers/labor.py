@@ -20,7 +20,7 @@ from .graph import Graph
 from .kernels.pick import Edges
 from .kernels.rng import draw
 from .kernels.scan import MANTISSA, ONE, Variates, labor_kernel
-from .sample import Request, Sample, Sampler
+from .sample import Clock, Request, Sample, Sampler
 from .scanning import scan
 from .walk import Front, Picker, walk
 
@@ -48,30 +48,39 @@ class LaborSampler(Sampler):
         self.fanouts = as_fanouts(self.fanouts)
         as_count(self.batch_dependency, "batch_dependency", 1)
 
+    def variates(self) -> Callable[[int, int, Clock], Variates]:
+        """The numbers for a hop, a source type and a batch, with the present settings."""
+        return partial(
+            _variates, as_count(self.batch_dependency, "batch_dependency", 1), self.layer_dependency
+        )
+
     def bind(self, graph: Graph) -> Callable[[Request], Sample]:
-        period = as_count(self.batch_dependency, "batch_dependency", 1)
+        variates = self.variates()
         layers: list[list[Picker]] = [
             [
-                partial(_pick, r.csc, fanout, period, draw(0 if self.layer_dependency else hop, r.src))
-                for r, fanout in zip(graph.relations, fanouts, strict=True)
+                partial(_pick, r.csc, k, partial(variates, hop, r.src))
+                for r, k in zip(graph.relations, fanouts, strict=True)
             ]
             for hop, fanouts in enumerate(spell_out(self.fanouts, graph))
         ]
         return partial(walk, graph, layers, [True] * len(layers), False)
 
 
-def _pick(csc: CSC, fanout: int, period: int, stream: int, front: Front) -> Edges:
+def _pick(csc: CSC, fanout: int, variates: Callable[[Clock], Variates], front: Front) -> Edges:
+    return scan(labor_kernel, csc, front, fanout, fanout, variates(front.request.clock))
+
+
+def _variates(period: int, every_layer: bool, hop: int, kind: int, clock: Clock) -> Variates:
     """A variate turns from one normal to the next along a quarter circle, so it stays normal throughout."""
-    clock = front.request.clock
+    stream = draw(0 if every_layer else hop, kind)
     turn, phase = divmod(clock.step, period)
     angle, key = math.pi / 2 * phase / period, draw(clock.run if period > 1 else clock.key, stream)
     shares = round(ONE * math.cos(angle)), round(ONE * math.sin(angle))
-    rolls = Variates((draw(key, turn), draw(key, turn + 1)), shares, _quantiles())
-    return scan(labor_kernel, csc, front, fanout, fanout, rolls)
+    return Variates((draw(key, turn), draw(key, turn + 1)), shares, normal_quantiles())
 
 
 @cache
-def _quantiles() -> np.ndarray:
+def normal_quantiles() -> np.ndarray:
     """The middle of each lower and upper bin of `kernels.scan`, in 4096ths of a standard deviation."""
     exponents, mantissas = np.divmod(np.arange((31 << MANTISSA) + 1), 1 << MANTISSA)
     shares = 2.0 ** (exponents - 32) * (1 + (mantissas + 0.5) / (1 << MANTISSA))

@@ -11,7 +11,7 @@ from .graph import Graph
 from .kernels.pick import Edges, Spans, lay_out, span_kernel
 from .kernels.rng import draw
 from .pool import BufferPool
-from .sample import Request, Sample
+from .sample import Clock, Request, Sample
 from .workspace import Workspace, borrow
 
 MAX_LAYER_EDGES = 2**31
@@ -48,6 +48,10 @@ class Front(NamedTuple):
 Picker = Callable[[Front], Edges]  # whose `indices` are node ids
 
 
+def hop_key(clock: Clock, hop: int, relation: int) -> int:
+    return draw(draw(clock.key, hop), relation)
+
+
 def walk(
     graph: Graph,
     layers: Sequence[Sequence[Picker]],
@@ -70,7 +74,7 @@ def walk(
                 part = slice(0 if resample[hop] or hop == 0 else counts[hop - 1][dst], counts[hop][dst])
                 nodes, roots = frontier.nodes(dst)[part], frontier.roots(dst)
                 roots = None if roots is None else roots[part]
-                key = draw(draw(request.clock.key, hop), number)
+                key = hop_key(request.clock, hop, number)
                 edges = pickers[number](Front(nodes, roots, key, request, frontier, workspace))
                 if number in request.excluded:
                     edges = request.excluded[number].apply(nodes, edges)

@@ -32,7 +32,8 @@ def make_loader(x=None, seeds=range(200), sampler=None, graph=GRAPH, **options):
 
 
 def bits(tensor):
-    return tensor.dtype, tensor.shape, tensor.detach().cpu().flatten().clone().view(torch.uint8).tolist()
+    flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.detach().flatten())
+    return tensor.dtype, tensor.shape, flat.view(torch.uint8).tolist()
 
 
 def assert_rows(batch, x, name="x"):

@@ -1,7 +1,7 @@
 """Which rows to keep. A planner turns each batch's ids into hits, misses and admissions."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,8 +43,8 @@ class Outlook:
     It belongs to the pass, because passes that share a cache have different futures.
     """
 
-    def __init__(self, num_nodes: int) -> None:
-        self.needs = np.zeros(num_nodes, np.uint8)
+    def __init__(self, needs: Any, mark: Callable[..., None] = mark_kernel) -> None:
+        self.needs, self._mark = needs, mark  # a zero byte for each node, and the kernel that can write it
         self._planned = 0
         self._seen = 0
 
@@ -52,11 +52,33 @@ class Outlook:
         """Slide the window past `batches[0]`. Returns the batches not seen before, and the urgencies."""
         now, known = self._planned, self._seen - self._planned
         if known:
-            mark_kernel(self.needs, batches[0], ~(1 << now % WINDOW), 0)
+            self._mark(self.needs, batches[0], ~(1 << now % WINDOW), 0)
         for ahead in range(max(known, 1), len(batches)):
-            mark_kernel(self.needs, batches[ahead], -1, 1 << (now + ahead) % WINDOW)
+            self._mark(self.needs, batches[ahead], -1, 1 << (now + ahead) % WINDOW)
         self._planned, self._seen = now + 1, now + len(batches)
         return batches[known:], _URGENCY[(now + 1) % WINDOW]
+
+
+class Uses:
+    """How often each node was asked for, in a byte. Halving lets the counts follow a change of seeds."""
+
+    def __init__(self, counts: Any, count: Callable[..., None]) -> None:
+        self.counts, self._count = counts, count
+        self._batches = self._queries = 0
+
+    def add(self, ids: Any) -> None:
+        self._count(self.counts, ids)
+        self._batches += 1
+        self._queries += len(ids)
+        if self._batches >= _AGE_AFTER and self._queries >= 4 * len(self.counts):  # halving visits every node
+            self.counts >>= 1
+            self._batches, self._queries = _AGE_AFTER // 2, 2 * len(self.counts)
+
+
+def under_hand(hand: int, scan: int, capacity: int) -> tuple[slice, int]:
+    """The slots that a clock hand passes next, and where it then rests."""
+    start = max(min(hand, capacity - scan), 0)
+    return slice(start, start + scan), min(start + scan, capacity) % max(capacity, 1)
 
 
 class Planner:
@@ -108,14 +130,12 @@ class ScorePlanner(Planner):
 
     def __init__(self, num_nodes: int, capacity: int) -> None:
         super().__init__(num_nodes, capacity)
-        self._uses = np.zeros(num_nodes, np.uint8)
-        self._hand = 0
-        self._batches = self._queries = 0
+        self._uses, self._hand = Uses(np.zeros(num_nodes, np.uint8), count_kernel), 0
 
     def _choose(self, plan: Plan, batches: Sequence[np.ndarray], outlook: Outlook) -> int:
         fresh, urgency = outlook.advance(batches)
         for ids in fresh:
-            self._count(ids)
+            self._uses.add(ids)
         owners, misses = self.directory.owners, len(plan.missed)
         if misses == 0 or len(owners) == 0:
             return 0
@@ -123,25 +143,15 @@ class ScorePlanner(Planner):
         filling = owners[self._hand] < 0  # the hand then rests on the first free slot
         if filling and misses <= len(owners) - self._hand:
             scan = misses
-        start = max(min(self._hand, len(owners) - scan), 0)
-        under = owners[start : start + scan]
+        passed, self._hand = under_hand(self._hand, scan, len(owners))
+        under = owners[passed]
         scores = (self._pool.empty(count, np.uint8) for count in (len(under), misses))
         contest = Contest(*scores, np.zeros((4, 256), np.int64))  # type: ignore[call-arg]
         count = lowest_kernel(
-            Demand(self._uses, outlook.needs, urgency), under, plan.missed, contest, plan.moves
+            Demand(self._uses.counts, outlook.needs, urgency), under, plan.missed, contest, plan.moves
         )
-        plan.moves.targets[:count] += start
-        self._hand = (start + len(under)) % len(owners)
+        plan.moves.targets[:count] += passed.start
         return count
-
-    def _count(self, ids: np.ndarray) -> None:
-        count_kernel(self._uses, ids)
-        self._batches += 1
-        self._queries += len(ids)
-        # Halving lets the counts follow a change of seeds. It visits every node, so queries must pay for it.
-        if self._batches >= _AGE_AFTER and self._queries >= 4 * len(self._uses):
-            self._uses >>= 1
-            self._batches, self._queries = _AGE_AFTER // 2, 2 * len(self._uses)
 
 
 def new_planner(policy: str, num_nodes: int, capacity: int) -> Planner:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -88,7 +88,8 @@ class FeatureCache:
         cls, lane: Lane, tables: Tables, needs: dict[int, Need], budget: Budget, policy: str
     ) -> FeatureCache:
         """The cache that a living loader has with these tables and settings, or else a new one."""
-        key = (lane, cls.identify(tables), tuple(need.rows for need in needs.values()), budget, policy)
+        rows = tuple(need.rows for need in needs.values())
+        key: Any = (cls, lane, cls.identify(tables), rows, budget, policy)
         return cls._shared.get(key) or cls._shared.setdefault(key, cls(lane, tables, needs, budget, policy))
 
     def clear(self) -> None:
@@ -119,6 +120,9 @@ class FeatureCache:
         misses = {kind: len(plan.missed) for kind, plan in plans.items()}
         return Answer(rows, misses, sum(len(ids) * self._needs[kind].width for kind, ids in reread.items()))
 
+    def _new_planner(self, num_nodes: int, capacity: int) -> Planner:
+        return new_planner(self.policy, num_nodes, capacity)
+
     def _begin(self, query: Query) -> tuple[_Contents, dict[int, np.ndarray]]:
         """The contents to plan on, and the nodes whose slots must be read again first."""
         contents, stamps = self._contents, [table.stamp for table in query.tables.values()]
@@ -130,7 +134,7 @@ class FeatureCache:
             held = {kind: planner.held() for kind, planner in contents.planners.items()}
             if sum(map(len, held.values())) <= 4 * query.expected:
                 return contents, held
-        planners = {k: new_planner(self.policy, self._needs[k].rows, n) for k, n in self.capacities.items()}
+        planners = {k: self._new_planner(self._needs[k].rows, n) for k, n in self.capacities.items()}
         self._contents = _Contents(planners, stamps)
         return self._contents, {}
 
@@ -139,7 +143,7 @@ class FeatureCache:
         try:
             for kind, planner in contents.planners.items():
                 if kind not in query.outlooks:
-                    query.outlooks[kind] = Outlook(self._needs[kind].rows)
+                    query.outlooks[kind] = Outlook(np.zeros(self._needs[kind].rows, np.uint8))
                 batches = [nodes[kind] for nodes in query.batches]
                 plans[kind] = planner.plan(batches, query.outlooks[kind], query.sizes[kind])
         except BaseException:

@@ -38,7 +38,8 @@ def convert(g: Any) -> Graph:
             sources, targets = map(as_array, g.edges(etype=name))
             return CSC.from_edges(sources, targets, g.num_nodes(name[0]), g.num_nodes(name[2]))
         indptr, indices, ids = g.adj_tensors("csc", name)
-        return CSC.checked(indptr, indices, ids if len(ids) else None, g.num_nodes(name[0]))
+        sources = g.num_nodes(name[0])
+        return CSC.checked(indptr, indices, ids if len(ids) else None, sources).packed(sources)
 
     def build() -> Graph:
         sizes = {kind: g.num_nodes(kind) for kind in g.ntypes}

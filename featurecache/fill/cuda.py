@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -29,13 +29,26 @@ class CudaLane(Lane):
         self._stream = self._streams.setdefault(device, torch.cuda.Stream(device))
 
     def run(self, work: Callable[[], T]) -> Callable[[], T]:
-        with torch.cuda.device(self.device), torch.cuda.stream(self._stream), torch.inference_mode(False):
-            value = work()
-            done = self._stream.record_event()
+        value, done = self.queue(lambda: (work(), self._stream.record_event()))
 
         def result() -> T:
             torch.cuda.current_stream(self.device).wait_event(done)
             return value
+
+        return result
+
+    def queue(self, work: Callable[[], T]) -> T:
+        with torch.cuda.device(self.device), torch.cuda.stream(self._stream), torch.inference_mode(False):
+            return work()
+
+    def read_back(self, values: torch.Tensor) -> Callable[[], Any]:
+        host = torch.empty(values.shape, dtype=values.dtype, device="cpu", pin_memory=True)
+        host.copy_(values, non_blocking=True)
+        arrived = self.checkpoint()
+
+        def result() -> Any:
+            arrived()
+            return host.tolist()
 
         return result
 

@@ -31,4 +31,5 @@ def admit_kernel(slots: Rows, staged: Rows, targets: np.ndarray, origins: np.nda
         prefetch_row(slots.address + targets[min(i + ahead, last)] * slots.stride, slots.width)
         prefetch_row(staged.address + origins[min(i + ahead, last)] * staged.stride, slots.width)
         target = slots.address + targets[i] * slots.stride
-        copy_row(target, staged.address + origins[i] * staged.stride, slots.width, False)
+        if targets[i] >= 0:
+            copy_row(target, staged.address + origins[i] * staged.stride, slots.width, False)

@@ -44,6 +44,14 @@ class Lane:
 
         return result
 
+    def queue(self, work: Callable[[], T]) -> T:
+        """Like `run`, for a value that is used only by later work, or after a `read_back` that follows it."""
+        return self.run(work)()
+
+    def read_back(self, values: torch.Tensor) -> Callable[[], Any]:
+        """From work: start copying numbers to the host. The result waits for them and all earlier work."""
+        return values.tolist
+
     def lend(self, tensors: Iterable[torch.Tensor]) -> None:
         """Note that the calling thread is about to use tensors that the lane made."""
 
@@ -103,5 +111,5 @@ class Lane:
     def admit(
         self, slots: torch.Tensor, staged: torch.Tensor, targets: torch.Tensor, origins: torch.Tensor
     ) -> None:
-        """`slots[targets] = staged[origins]`, for distinct targets."""
+        """`slots[targets] = staged[origins]`, for distinct targets. -1 is skipped, or is the last slot."""
         slots[targets.long()] = staged[origins.long()]

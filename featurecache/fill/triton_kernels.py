@@ -33,7 +33,7 @@ def admit_kernel(  # type: ignore[no-untyped-def]
     word = (tl.program_id(1) * WORDS + tl.arange(0, WORDS))[None, :]
     target = tl.load(targets_ptr + row, mask=row < count, other=0).to(tl.int64)[:, None]
     origin = tl.load(origins_ptr + row, mask=row < count, other=0).to(tl.int64)[:, None]
-    inside = (row[:, None] < count) & (word < width)
+    inside = (row[:, None] < count) & (target >= 0) & (word < width)
     values = tl.load(staged_ptr + origin * width + word, mask=inside)
     tl.store(slots_ptr + target * width + word, values, mask=inside)
 

@@ -46,6 +46,7 @@ class Table:
     """One source as it was at one moment. A source whose stamp has changed gets a new `Table`."""
 
     thread_safe = True
+    pinned: Any = None  # on the resident route, what keeps the source page-locked
     exact_dtype: torch.dtype | None = None  # the source's, if `dtype` is a rounded one
 
     def __init__(self, source: Any, name: str, rows: int) -> None:
@@ -56,12 +57,12 @@ class Table:
         self.source: Any = source
         self.stamp = stamp_of(source)
         self.row_shape = tuple(source.shape[1:])
-        self._memory: torch.Tensor | np.ndarray
+        self.memory: torch.Tensor | np.ndarray
         if isinstance(source, torch.Tensor):
             if source.layout != torch.strided or source.is_quantized:
                 raise TypeError(f"{name} is sparse or quantized: pass a dense tensor")
             self.dtype = source.dtype
-            self._memory = source.detach()  # keeps the storage, even if `source.data` is replaced
+            self.memory = source.detach()  # keeps the storage, even if `source.data` is replaced
             strides = tuple(stride * source.element_size() for stride in source.stride())
             plain = not (source.requires_grad or source.is_conj() or source.is_neg())
             # Whether background threads may copy its bytes. Other tables are indexed by torch at hand-over.
@@ -71,7 +72,7 @@ class Table:
                 self.dtype = torch.from_numpy(np.empty(0, source.dtype)).dtype
             except (TypeError, ValueError) as error:
                 raise TypeError(f"{name} has dtype {source.dtype}, which torch cannot hold") from error
-            self._memory, strides, self.on_host = source.view(), source.strides, True
+            self.memory, strides, self.on_host = source.view(), source.strides, True
         self.width = math.prod(self.row_shape) * self.dtype.itemsize
         self._stride = strides[0]
         self._run, self._runs = _runs(self.row_shape, strides[1:], self.dtype.itemsize)
@@ -93,7 +94,7 @@ class Table:
         return values if dtype == wanted else values.to(wanted)
 
     def _pieces(self) -> Rows:
-        memory = self._memory
+        memory = self.memory
         return Rows(
             memory.data_ptr() if isinstance(memory, torch.Tensor) else memory.ctypes.data,
             self._stride,
@@ -102,7 +103,7 @@ class Table:
 
     def select(self, ids: np.ndarray, size: int, device: torch.device | None) -> torch.Tensor:
         """The rows through torch and its autograd, on the calling thread, followed by zeros up to `size`."""
-        index = torch.from_numpy(ids.copy())  # autograd keeps it, and the batch's holder may edit the ids
+        index = torch.as_tensor(ids).clone()  # autograd keeps it, and the batch's holder may edit the ids
         index = index.to(self.source.device, non_blocking=self.source.is_cuda)
         rows = self.source.index_select(0, index).to(device or self.source.device)
         return (

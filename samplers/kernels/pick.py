@@ -57,6 +57,8 @@ def keep(graph: Adjacency, out: Edges, at: int, position: int) -> None:
     """Make the edge at `position` pick number `at`. Picks are numbered in order; `flush` ends them."""
     out.edge_ids[np.uint64(at)] = position
     prefetch(graph.indices, position)
+    if len(graph.edge_ids):  # in the same cache line, unless they are a user's own array
+        prefetch(graph.edge_ids, position)
     if at >= LAG:
         _read(graph, out, at - LAG)
 

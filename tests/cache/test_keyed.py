@@ -1,4 +1,5 @@
 from collections import OrderedDict
+from functools import partial
 
 import pytest
 import torch
@@ -6,10 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import featurecache as fc
+from featurecache.cache.indexes import DeviceIndex
+from featurecache.fill import Lane
 from tests.helpers import bits
 
 T = torch.tensor
 KEYS = st.lists(st.integers(-3, 12) | st.sampled_from([2**62, -(2**63), 2**63 - 1, 2**32]), max_size=12)
+
+
+@pytest.fixture(autouse=True, params=["host", "resident"])
+def route(request, monkeypatch):
+    monkeypatch.setattr(fc, "GPUFeatureCache", partial(fc.GPUFeatureCache, route=request.param))
 
 
 def run_against_model(capacity, calls, device):
@@ -117,3 +125,11 @@ def test_same_bits(device, dtype, shape):
     cache = fc.GPUFeatureCache((4, *shape), dtype, device)
     cache.replace(torch.arange(4), rows)
     assert bits(cache.query(T([3, 0, 1]))[0]) == bits(rows[[3, 0, 1]])
+
+
+@pytest.mark.parametrize("verb", ["replace", "query"])
+def test_the_index_on_the_device_never_looks_at_a_key(verb):
+    """Meta tensors have no values, so any operation that would wait for one raises."""
+    index, keys = DeviceIndex(5, Lane(torch.device("meta"))), torch.empty(9, dtype=torch.int64, device="meta")
+    moves = index.insert(keys)[1] if verb == "replace" else [index.find(keys)]
+    assert [len(part) for part in moves] == ([5, 5] if verb == "replace" else [9])

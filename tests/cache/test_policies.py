@@ -13,7 +13,11 @@ BATCHES = st.lists(st.lists(st.integers(0, 19), max_size=15), max_size=25)
 def play(policy, capacity, batches, nodes=20):
     """Carry out each plan on slots that hold node ids. Yields the misses, and then the nodes held."""
     batches = [np.array(ids, np.int64) for ids in batches]
-    planner, outlook, slots = new_planner(policy, nodes, capacity), Outlook(nodes), np.full(capacity, -1)
+    planner, outlook, slots = (
+        new_planner(policy, nodes, capacity),
+        Outlook(np.zeros(nodes, np.uint8)),
+        np.full(capacity, -1),
+    )
     for at, ids in enumerate(batches):
         plan = planner.plan(batches[at : at + 1 + POLICIES[policy]], outlook, len(ids) + 1)
         assert [slots[p - 1] if p > 0 else plan.missed[~p] for p in plan.places[:-1]] == ids.tolist()

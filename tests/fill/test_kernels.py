@@ -64,16 +64,16 @@ for kernel, word, out in moves + sums:
     constants = {k: v for k, v in {"ROWS": 16, "WORDS": 128, "MEAN": True}.items() if k in kernel.arg_names}
     signature = {name: "*" * ("ptr" in name) + types.get(name, "i32") for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
-    for arch in (80, 90):
+    for arch in (80, 90, 100):
         print(triton.compile(source, target=GPUTarget("cuda", arch, 32)).asm["cubin"][1:4].decode())
 """
 
 
-def test_kernels_compile_for_sm80_and_sm90():
+def test_kernels_compile_for_sm80_sm90_and_sm100():
     pytest.importorskip("triton")
     env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     assert (
-        subprocess.check_output([sys.executable, "-c", COMPILE], env=env, text=True).split() == ["ELF"] * 20
+        subprocess.check_output([sys.executable, "-c", COMPILE], env=env, text=True).split() == ["ELF"] * 30
     )
 
 

@@ -83,7 +83,7 @@ def test_an_automatic_cache_follows_free_memory(gpu):
 
 
 def test_the_keyed_cache_waits_for_the_values(gpu):
-    cache, x, seen = fc.GPUFeatureCache((4, 2), torch.float32), table(2), []
+    cache, x, seen = fc.GPUFeatureCache((4, 2), torch.float32, route="host"), table(2), []
     for key in range(0, N, 50):
         with Intercept(gpu):
             cache.replace(torch.tensor([key]), x[key : key + 1].to(GPU, non_blocking=True))
