@@ -9,12 +9,14 @@ from .loader import DataLoader
 from .samplers import CustomSampler, Graph, LaborSampler, Links, Negatives, NeighborSampler, Nodes
 from .stats import Stats
 from .steps import break_even, compile, compile_report, release_compiled
+from .tiers import DiskFeatures, ShardedFeatures
 
 __all__ = [
     "Batch",
     "Block",
     "CustomSampler",
     "DataLoader",
+    "DiskFeatures",
     "GPUFeatureCache",
     "Graph",
     "LaborSampler",
@@ -23,6 +25,7 @@ __all__ = [
     "Negatives",
     "NeighborSampler",
     "Nodes",
+    "ShardedFeatures",
     "Stats",
     "accelerate",
     "break_even",

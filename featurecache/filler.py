@@ -3,20 +3,24 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from .buckets import Buckets, Shape
-from .cache import POLICIES, FeatureCache, Outlook, Query
+from .cache import POLICIES, Answer, FeatureCache, Outlook, Query
 from .fill import Lane, sum_dtype
 from .packing import Packer, Sender
 from .reduction import Reduction, reduce_in_torch, reduce_on_host, reductions
 from .samplers import Sample
-from .stats import Counts
+from .stats import Counts, Feature
 from .stores import Column, Table, Tables
+from .tiers import HostCaches, Stager, Visit
 from .workers import Turn, Turns, Workers
+
+_UNCACHED = Answer(dict, {}, 0)
 
 
 class Filled(NamedTuple):
@@ -28,16 +32,24 @@ class Filled(NamedTuple):
     collect: Callable[[], tuple[Any, list[torch.Tensor], dict[Column, torch.Tensor]]]
     misses: dict[int, int]
     reread_bytes: int
+    below: dict[Column, Counts]  # in the host's tier
+    seconds: tuple[float, float, float]  # planning, reading, and the rest
 
 
 class Filler:
     """Pads each sample, fetches its rows, and queues the result on the lane."""
 
     def __init__(
-        self, packer: Packer, lane: Lane, workers: Workers, buckets: Buckets | None, batches: int
+        self,
+        packer: Packer,
+        lane: Lane,
+        workers: Workers,
+        buckets: Buckets | None,
+        hosts: HostCaches,
+        batches: int,
     ) -> None:
         self._packer, self._graph, self._lane = packer, packer.graph, lane
-        self._workers, self._buckets = workers, buckets
+        self._workers, self._buckets, self._hosts = workers, buckets, hosts
         self._left = batches
         self._order = Turns()
         self._outlooks: dict[int, Outlook] = {}
@@ -53,22 +65,32 @@ class Filler:
     ) -> Future[Filled]:
         """Start filling the first sample of a window. Called on the training thread, in batch order."""
         left = self._left if cache is not self._cache else 0  # a cache is told when a pass begins to use it
+        visits = self._hosts.visits(tables, self._left)
         self._cache, self._left = cache, self._left - 1
-        window = window[: 1 + (POLICIES[cache.policy] if cache else 0)]
-        work = partial(self._fill, window, tables, cache, left, self._lane.checkpoint())
+        ahead = max(POLICIES[cache.policy] if cache else 0, HostCaches.lookahead(tables) if visits else 0)
+        work = partial(
+            self._fill,
+            window[: 1 + ahead],
+            tables,
+            cache,
+            self._stager(visits),
+            left,
+            self._lane.checkpoint(),
+        )
         return self._workers.filling.submit(work, self._order.take())
 
-    def hand_over(self, filled: Filled, tables: Tables) -> tuple[Any, dict[str, Counts]]:
-        """Finish a batch from the tables as they are now, and count its rows for each node type."""
+    def hand_over(self, filled: Filled, tables: Tables) -> tuple[Any, dict[Feature, Counts]]:
+        """Finish a batch from the tables as they are now, and count each feature's rows."""
         batch, tensors, fetched = filled.collect()
-        counts: dict[str, Counts] = {}
+        names = self._graph.node_types
+        counts = {Feature("host", names[c.kind], c.name): count for c, count in filled.below.items()}
         values, reduced = {}, self._reductions(tables, filled.real, filled.padded.counts)
         for column, table in self._packer.columns(tables, filled.real).items():
             ids, size = self._packer.rows(column, filled.real, filled.padded)
             fresh, reduction = filled.tables.get(column) is table and column in fetched, reduced.get(column)
             if table.on_host:
                 if not fresh:
-                    fetched |= self._read(column, table, ids, size, reduction)()
+                    fetched |= self._read(self._stager({}), column, table, ids, size, reduction)()
                 for key in (column, *(reduction.bags if reduction else ())):
                     tensors.append(fetched[key])
                     values[key] = table.values(
@@ -81,9 +103,9 @@ class Filler:
             if column.group == "features":
                 crossed = len(ids) if table.on_host or table.source.device != values[column].device else 0
                 misses = filled.misses.get(column.kind, crossed) if fresh else crossed
-                count = counts.setdefault(self._graph.node_types[column.kind], Counts(len(ids)))
-                count.misses = max(count.misses, misses)
-                count.missed_bytes += misses * table.width
+                counts[Feature("device", names[column.kind], column.name)] = Counts(
+                    len(ids), misses, misses * table.width
+                )
         self._lane.lend(tensors)
         return self._packer.finish(batch, values), counts
 
@@ -92,42 +114,52 @@ class Filler:
         window: Sequence[Future[Sample]],
         tables: Tables,
         cache: FeatureCache | None,
+        stage: Stager,
         left: int,
         step_done: Callable[[], None],
         turn: Turn,
     ) -> Filled:
-        cached, answer = {c: t for c, t in tables.items() if cache and self.cacheable(c, t)}, None
+        cached, answer = {c: t for c, t in tables.items() if cache and self.cacheable(c, t)}, _UNCACHED
         try:
             step_done()  # or a training loop that never synchronises would let batches pile up on the device
-            samples = [future.result() for future in window]
-            real = samples[0]
+            stage.samples = [future.result() for future in window]
+            real = stage.samples[0]
             turn.wait()  # buckets and plans go in batch order
-            shape = self._buckets.choose(real) if self._buckets else None
+            start, shape = perf_counter(), self._buckets.choose(real) if self._buckets else None
             reduced = self._reductions(tables, real, (shape or real).counts)
             if cache:
+                batches = [sample.nodes for sample in stage.samples[: 1 + POLICIES[cache.policy]]]
                 sizes, expected = (shape or real).counts[-1], left * sum(real.counts[-1])
-                query = Query(
-                    cached, [sample.nodes for sample in samples], sizes, self._outlooks, expected, reduced
+                answer = cache.fetch(
+                    Query(cached, batches, sizes, self._outlooks, expected, reduced), stage, turn.end
                 )
-                answer = cache.fetch(query, self._stage, turn.end)
+            turn.end()
+            padded = self._pad(real, shape)
+            tables, send = self._packer.columns(tables, real), Sender(self._lane)
+            plain = [
+                self._read(
+                    stage, column, table, *self._packer.rows(column, real, padded), reduced.get(column)
+                )
+                for column, table in tables.items()
+                if table.on_host and column not in cached
+            ]
         finally:
             turn.end()
-        padded = self._pad(real, shape)
-        tables, send = self._packer.columns(tables, real), Sender(self._lane)
-        plain = [
-            self._read(column, table, *self._packer.rows(column, real, padded), reduced.get(column))
-            for column, table in tables.items()
-            if table.on_host and column not in cached
-        ]
+            stage.close()
         structure = self._lane.run(partial(self._packer.structure, send, real, padded))
 
         def collect() -> tuple[Any, list[torch.Tensor], dict[Column, torch.Tensor]]:
-            rows = (answer and answer.rows()) or {}
+            rows = answer.rows() or {}
             for result in plain:
                 rows |= result()
             return structure(), send.tensors, rows
 
-        return Filled(real, padded, tables, collect, *(answer[1:] if answer else ({}, 0)))
+        seconds = answer.planning, stage.seconds, perf_counter() - start - answer.planning - stage.seconds
+        reread = answer.reread_bytes + stage.reread_bytes
+        return Filled(real, padded, tables, collect, answer.misses, reread, stage.counts, seconds)
+
+    def _stager(self, visits: dict[Table, Visit]) -> Stager:
+        return Stager(self._lane, self._workers, visits)
 
     def _pad(self, real: Sample, shape: Shape | None) -> Sample:
         return self._packer.pad(real, shape, self._workers.pool)
@@ -136,19 +168,17 @@ class Filler:
         return reductions(self._graph, self._packer.aggregate, tables, real, counts)
 
     def _read(
-        self, column: Column, table: Table, ids: np.ndarray, size: int, reduction: Reduction | None
+        self,
+        stage: Stager,
+        column: Column,
+        table: Table,
+        ids: np.ndarray,
+        size: int,
+        reduction: Reduction | None,
     ) -> Callable[[], dict[Column, torch.Tensor]]:
-        """Start moving rows, past any cache."""
+        """Start moving rows, past the device's cache."""
         if reduction:
-            staged = reduce_on_host(column, table, ids, reduction, self._lane, self._stage)
+            staged = reduce_on_host(column, table, ids, reduction, self._lane, stage)
         else:
-            staged = {column: self._stage(table, ids, size)}
+            staged = {column: stage(table, ids, size)}
         return self._lane.run(lambda: {key: self._lane.upload(rows) for key, rows in staged.items()})
-
-    def _stage(self, table: Table, ids: np.ndarray, size: int = 0) -> torch.Tensor:
-        """Gather rows on the host, followed by zeros up to `size`."""
-        host = self._lane.staging(max(size, len(ids)), table.width)
-        rows = host.numpy()
-        self._workers.split(lambda part: table.read(ids[part], rows[part]), len(ids), table.width)
-        rows[len(ids) :] = 0
-        return host

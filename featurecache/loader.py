@@ -12,6 +12,7 @@ from .batch import Batch
 from .fill import resolve_device
 from .packing import Packer
 from .pipeline import Job, Pipeline
+from .progress import Progress
 from .reduction import check_aggregate
 from .routes import check_route, obstacle
 from .samplers import (
@@ -40,7 +41,7 @@ class DataLoader:
         seeds: Node ids or a boolean mask. For a typed graph, a dict of them by node type. Or `Links`, or
             `Nodes` with times.
         sampler: For example `NeighborSampler([15, 10, 5])`, or your own `CustomSampler`.
-        features: Named tensors or arrays with a row for each node, read for every input node.
+        features: Named tensors, arrays, `DiskFeatures` or `ShardedFeatures`, with a row for each node.
         labels: The same, read for the seeds.
         edge_features: The same with a row for each edge, read into each block's `features`.
         batch_sampler: Lists of positions in `seeds`, in place of `batch_size`, `shuffle` and `drop_last`.
@@ -53,6 +54,8 @@ class DataLoader:
         threads: `None` is this process's share of the cores. 0 does all work on the calling thread.
         route: "host" samples and plans on the host, and so does "auto". "resident" does both on the GPU,
             for the tasks that it has kernels for. The loader's `repr` says which runs.
+        distributed: `True` splits the seeds among torch.distributed's ranks, which all take as many steps.
+            "eval" never leaves a seed out for that, so a batch may be empty.
         cache_dtype: `torch.float16` or `torch.bfloat16`, to which float features from the host are rounded
             on their way, cached or not. Twice the rows then fit. Batches keep the source's dtype.
         aggregate: Such as `{"x": "mean"}`, or "sum". `batch.aggregates["x"]` is then the first layer's
@@ -85,6 +88,7 @@ class DataLoader:
         buckets: bool = False,
         threads: int | None = None,
         route: str = "auto",
+        distributed: bool | str = False,
         cache_dtype: torch.dtype | None = None,
         aggregate: Mapping[str, str] | None = None,
     ) -> None:
@@ -97,7 +101,6 @@ class DataLoader:
         self.labels = {} if labels is None else labels
         self.edge_features = {} if edge_features is None else edge_features
         seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
-        self.seed = as_count(seed, "seed", -(2**63))
         self.device = resolve_device(device)
         self._pipeline = Pipeline(self.device, cache, policy, buckets, threads, cache_dtype)
         self.stats = self._pipeline.stats
@@ -106,8 +109,8 @@ class DataLoader:
         self._link_labels = _link_labels(graph, seeds.labels, checked) if isinstance(seeds, Links) else []
         self._packer = Packer(graph, checked.types, dict(aggregate or {}))
         batch_size = as_count(batch_size, "batch_size", 1)
-        self._schedule = Schedule(checked, batch_size, shuffle, drop_last, batch_sampler)
-        self._epoch = 0
+        self._schedule = Schedule(checked, batch_size, bool(shuffle), bool(drop_last), batch_sampler)
+        self._progress = Progress(self._schedule, as_count(seed, "seed", -(2**63)), distributed)
         check_route(route, self.device)
         self._route = route
         self._on_device: tuple[str, Any] = ("", None)
@@ -122,32 +125,48 @@ class DataLoader:
     def batch_size(self) -> int:
         return self._schedule.batch_size
 
+    @property
+    def seed(self) -> int:
+        return self._progress.seed
+
     def __len__(self) -> int:
-        return len(self._schedule)
+        return len(self._progress.schedule)
 
     def __iter__(self) -> Iterator[Batch]:
         self._bound = as_sampler(self.sampler).bind(self.graph)
-        epoch = self._schedule.epoch(self.seed, self._epoch)
-        self._epoch += 1
-        settings = (self._packer, self._sources, self._schedule, epoch, self._bound, repr(self.sampler))
-        if self.route == "host":
-            return self._pipeline.run(Job.scheduled(*settings))
-        from . import resident
+        epoch, first = self._progress.begin()
+        schedule, resident = self._progress.schedule, self.route == "resident"
+        settings = (self._packer, self._sources, schedule, epoch, self._bound, repr(self.sampler))
+        job = Job.scheduled(*settings, self._device_sampler() if resident else None, first)
+        if resident:
+            from .resident import ResidentCache, ResidentFiller
 
-        if self._on_device[0] != repr(self.sampler):
-            sampler: Any = self.sampler
-            self._on_device = repr(sampler), resident.DeviceSampler(self.graph, sampler, self._pipeline.lane)
-        job = Job.scheduled(*settings, self._on_device[1])
-        job.filler, job.cache, job.most_threads = resident.ResidentFiller, resident.ResidentCache, 2
-        return self._pipeline.run(job)
+            job.filler, job.cache, job.most_threads = ResidentFiller, ResidentCache, 2
+        return self._progress.follow(self._pipeline.run(job))
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass the one with this number. Passes otherwise count up from 0."""
-        self._epoch = as_count(epoch, "epoch")
+        self._progress.set_epoch(as_count(epoch, "epoch"))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest pass is, or the start of the next if it has ended. It is the same on all ranks."""
+        return self._progress.state()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass yield the batches that were still to come."""
+        self._progress.restore(state)
 
     def invalidate(self) -> None:
         """Read every row again. Needed only after a write, during a pass, that torch does not count."""
         self._pipeline.invalidate()
+
+    def _device_sampler(self) -> Any:
+        from .resident import DeviceSampler
+
+        sampler: Any = self.sampler
+        if self._on_device[0] != repr(sampler):
+            self._on_device = repr(sampler), DeviceSampler(self.graph, sampler, self._pipeline.lane)
+        return self._on_device[1]
 
     def _obstacle(self) -> str | None:
         return obstacle(
@@ -157,7 +176,10 @@ class DataLoader:
     def _twin(self, buckets: bool) -> DataLoader:
         """A loader like this one, for trial runs."""
         twin = copy(self)
-        twin._pipeline = self._pipeline.twin(buckets)
+        twin._pipeline, twin._progress = (
+            self._pipeline.twin(buckets),
+            Progress(self._schedule, self.seed, False),
+        )
         twin.stats = twin._pipeline.stats
         return twin
 

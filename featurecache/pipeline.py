@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import torch
 
 from .buckets import Buckets
-from .cache import POLICIES, Budget, FeatureCache, Need
+from .cache import POLICIES, Budget, FeatureCache, Need, check_policy
 from .fill import lane_for
 from .filler import Filler
 from .packing import Packer
 from .samplers import Epoch, Request, Sample, Schedule, as_count
-from .stats import EpochStats, Stats
-from .stores import Source, Tables, current_tables
+from .stats import EpochStats, Record, Stats
+from .stores import Column, Source, Tables, current_tables
+from .tiers import HostCaches
 from .workers import Staging, Workers, default_threads, windows
 
 _PROBES = 16  # batches from which buckets are learned
@@ -52,6 +54,7 @@ class Job:
         sample: Callable[[Request], Sample],
         settings: Hashable,
         on_device: Callable[[Request], Sample] | None = None,
+        first: int = 0,
     ) -> Job:
         def task(number: int) -> Sample:
             return (on_device or sample)(epoch.request(number))
@@ -59,9 +62,16 @@ class Job:
         def probes(count: int) -> Iterable[Sample]:
             return map(sample, schedule.probes(epoch, count))
 
-        tasks, seeds = (partial(task, number) for number in range(len(epoch))), schedule.seeds
+        tasks, seeds = (partial(task, number) for number in range(first, len(epoch))), schedule.seeds
         return cls(
-            packer, sources, len(epoch), tasks, probes, settings, seeds.most(epoch.batch_size), seeds.disjoint
+            packer,
+            sources,
+            len(epoch) - first,
+            tasks,
+            probes,
+            settings,
+            seeds.most(epoch.batch_size),
+            seeds.disjoint,
         )
 
 
@@ -82,16 +92,15 @@ class Pipeline:
                 f"cache_dtype is {cache_dtype!r}, but must be torch.float16, torch.bfloat16 or None"
             )
         self._cache_dtype, self._settings = cache_dtype, (cache, policy, threads, cache_dtype)
-        if policy not in POLICIES:
-            raise ValueError(f"policy is {policy!r}, but must be one of {list(POLICIES)}")
         self.device, self.padded, self.stats = device, buckets, Stats()
         self.cache: FeatureCache | None = None
         self.buckets: Buckets | None = None
         self._threads = None if threads is None else as_count(threads, "threads")
         self._budget = None if cache == "auto" and device.type == "cpu" else Budget.parse(cache)
-        self._policy, self.lane = policy, lane_for(device)
+        self._policy, self.lane = check_policy(policy), lane_for(device)
         self._tables: Tables = {}
         self._cached: Hashable = ()
+        self._host_caches: dict[Column, FeatureCache | None] = {}
         self._surveyed: Hashable = object()
         self._typical_nodes: list[float] = []
         self._typical_edges = 0.0
@@ -118,26 +127,36 @@ class Pipeline:
 
     def invalidate(self) -> None:
         self._tables = {}
-        if self.cache:
-            self.cache.clear()
+        for cache in filter(None, (self.cache, *self._host_caches.values())):
+            cache.clear()
 
     def _batches(self, job: Job, buckets: Buckets | None, stats: EpochStats) -> Iterator[Any]:
-        threads = self._thread_count(job)
-        lookahead = POLICIES[self._policy] if self._budget and job.ahead else 0
+        asked, step, threads = perf_counter(), 0.0, self._thread_count(job)
+        lookahead = max(POLICIES[self._policy] if self._budget else 0, HostCaches.lookahead(self._tables))
+        lookahead *= job.ahead
         with Workers(threads, self._staging(threads, lookahead), job.cores) as workers:
-            filler = job.filler(job.packer, self.lane, workers, buckets, job.length)
-            samples = map(workers.sampling.submit, job.tasks)
+            hosts = HostCaches(self._host_caches, job.packer.graph.sizes)
+            filler = job.filler(job.packer, self.lane, workers, buckets, hosts, job.length)
+            samples = (workers.sampling.submit(_timed, task) for task in job.tasks)
             fills = (
                 filler.submit(window, self.tables(job.sources()), self._current_cache(job))
                 for window in windows(samples, lookahead + workers.samples_ahead)
             )
             for ahead in windows(fills, workers.fills_ahead):
                 filled = ahead[0].result()
+                start = perf_counter()
                 batch, counts = filler.hand_over(filled, self.tables(job.sources()))
-                for total in (stats, self.stats):
-                    total.record(counts, filled.reread_bytes)
-                    total.pad(sum(filled.real.counts[-1]), sum(filled.padded.counts[-1]))
+                given, (plan, read, rest) = perf_counter(), filled.seconds
+                seconds = filled.real.seconds, plan, read, rest + given - start, given - asked, step
+                rows = sum(filled.padded.counts[-1])
+                record = Record(
+                    counts, seconds, rows, rows - sum(filled.real.counts[-1]), filled.reread_bytes
+                )
+                stats.record(record)
+                self.stats.record(record)
                 yield batch
+                asked = perf_counter()
+                step = asked - given
 
     def _cacheable(self, filler: type[Filler] = Filler) -> Tables:
         return {column: table for column, table in self._tables.items() if filler.cacheable(column, table)}
@@ -183,7 +202,8 @@ class Pipeline:
         if self._threads is not None:
             return self._threads
         size = self._typical_bytes()
-        if not job.ahead or (self.device.type == "cpu" and self._typical_edges + size / 256 < _TINY_BATCH):
+        tiny = self._typical_edges + size / 256 < _TINY_BATCH and not HostCaches.tiered(self._tables)
+        if not job.ahead or (tiny and self.device.type == "cpu"):
             return 0
         threads = len(job.cores) if job.cores else default_threads()
         return min(threads, job.most_threads or threads)
@@ -197,3 +217,10 @@ class Pipeline:
         return (
             f"device='{self.device}', cache: {cache}, buckets={buckets}, miss_rate={self.stats.miss_rate:.3f}"
         )
+
+
+def _timed(task: Callable[[], Sample]) -> Sample:
+    start = perf_counter()
+    sample = task()
+    sample.seconds += perf_counter() - start
+    return sample

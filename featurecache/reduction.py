@@ -65,14 +65,13 @@ def reduce_on_host(
     stage: Callable[..., torch.Tensor],
 ) -> dict[Column, torch.Tensor]:
     """Staging tables, straight from the source if its rows can be read in place."""
-    staged, rows, places = (
-        {column: stage(table, ids[: reduction.real], reduction.size)},
-        table.in_place(),
-        ids + 1,
-    )
-    if rows is None:
-        gathered = stage(table, ids)
+    if rows := table.in_place():
+        own, places = stage(table, ids[: reduction.real], reduction.size), ids + 1
+    else:
+        gathered, own = stage(table, ids), lane.staging(reduction.size, table.width)
+        own[: reduction.real], own[reduction.real :] = gathered[: reduction.real], 0
         rows, places = rows_of(gathered), np.arange(1, len(ids) + 1)
+    staged = {column: own}
     for key, bags in reduction.bags.items():
         width = table.width // table.dtype.itemsize * sum_dtype(table.dtype).itemsize
         staged[key] = lane.staging(len(bags.indptr) - 1, width)

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any, Literal, TypeVar
 
+from .ranks import local_ranks
 from .samplers import BufferPool
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ _thread = threading.local()
 def default_threads() -> int:
     """This process's share of the cores that it may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), _MOST_THREADS))
+    return max(1, min(cores // local_ranks(), _MOST_THREADS))
 
 
 def settle(future: Future[T], work: Callable[[], T]) -> None:

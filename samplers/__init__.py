@@ -6,6 +6,7 @@ from .csc import CSC
 from .custom import CustomSampler, as_sampler
 from .exclusion import Exclusion
 from .fanouts import ALL, spell_out
+from .folder import map_array
 from .graph import Graph
 from .kernels.csc import list_kernel
 from .kernels.jit import (
@@ -72,6 +73,7 @@ __all__ = [
     "hop_key",
     "kernel",
     "list_kernel",
+    "map_array",
     "normal_quantiles",
     "prefetch",
     "prefetch_address",

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from . import folder
 from .checks import as_count, as_ids, as_integers
 from .csc import CSC, as_edge_list
 
@@ -38,6 +41,7 @@ class Graph:
 
     def __init__(self, sizes: Mapping[str, int], edges: Mapping[RelationName, CSC], typed: bool) -> None:
         self.typed = typed
+        self.named_sizes = dict(sizes)
         self.node_types = list(sizes)
         self.sizes = list(sizes.values())
         number = self.node_types.index
@@ -76,17 +80,27 @@ class Graph:
         csc = CSC.checked(indptr, indices, edge_ids)
         return cls({_PLAIN[0]: len(csc.indptr) - 1}, {_PLAIN: csc}, typed=False)
 
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Graph:
+        """Map a folder that `save` or `featurecache convert` wrote. Processes share its pages."""
+        return cls(*folder.read(Path(path)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a new folder, whole or not at all."""
+        with folder.new_folder(Path(path)) as new:
+            folder.write(new, self.named_sizes, {r.name: r.csc for r in self.relations}, self.typed)
+
     def reverse(self) -> Graph:
         """The graph with every edge flipped, for sampling along out-edges. Edge ids stay as they are.
 
         The relation `(a, name, b)` becomes `(b, name, a)`.
         """
         flipped = {r.name[::-1]: r.csc.transposed(self.sizes[r.src]) for r in self.relations}
-        return Graph(dict(zip(self.node_types, self.sizes, strict=True)), flipped, self.typed)
+        return Graph(self.named_sizes, flipped, self.typed)
 
     def with_relation(self, name: RelationName) -> Graph:
         """The typed graph with one more relation, which has no edges but can have seed links."""
-        sizes, nothing = dict(zip(self.node_types, self.sizes, strict=True)), np.empty(0, np.int64)
+        sizes, nothing = self.named_sizes, np.empty(0, np.int64)
         self.per_type(dict.fromkeys(name[::2]), f"the relation {name}")
         added = CSC.from_edges(nothing, nothing, sizes[name[0]], sizes[name[2]])
         return Graph(sizes, {name: added} | {r.name: r.csc for r in self.relations}, typed=True)

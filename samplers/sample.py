@@ -59,6 +59,7 @@ class Sample:
     counts: list[list[int]]
     hops: list[list[Edges]]
     roots: list[np.ndarray] | None = None
+    seconds: float = 0.0  # that it took
 
 
 class Sampler:

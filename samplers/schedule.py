@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Epoch:
     number: int
     order: np.ndarray
     cuts: np.ndarray
+    rank: int = 0
 
     def __len__(self) -> int:
         return len(self.cuts) - 1
@@ -32,15 +33,20 @@ class Epoch:
         return int(np.diff(self.cuts).max(initial=0))
 
     def request(self, batch: int) -> Request:
-        """Thread-safe, and a pure function of the run, the epoch and the batch's number."""
-        key = draw(draw(self.run, self.number), batch)
+        """Thread-safe, and a pure function of the run, the epoch, the rank and the batch's number."""
+        key = draw(draw(self.run, self.number), batch + (self.rank << 40))
         clock = Clock(key, draw(self.run, -1), self.number * len(self) + batch)
         return self.seeds.request(self.order[self.cuts[batch] : self.cuts[batch + 1]], clock)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Cuts seeds into batches of one size, or into those that a `batch_sampler` lists anew for each epoch."""
+    """Cuts seeds into batches of one size, or into those that a `batch_sampler` lists anew for each epoch.
+
+    All ranks get as many batches. Where they do not divide the seeds, `drop_last` drops the `remainder`.
+    Otherwise "repeat" fills it up with the first seeds, "keep" gives some ranks one more, and so does
+    "spread" unless a batch would then be empty.
+    """
 
     seeds: Seeds
     batch_size: int
@@ -49,16 +55,22 @@ class Schedule:
     batch_sampler: Collection[Any] | None = None
     rank: int = 0
     ranks: int = 1
+    remainder: Literal["repeat", "keep", "spread"] = "repeat"
 
     @property
-    def share(self) -> int:
-        """The seeds of each rank. All get as many: the last few are dropped, or the first few repeated."""
-        return (len(self.seeds) + (0 if self.drop_last else self.ranks - 1)) // self.ranks
+    def total(self) -> int:
+        """The seeds that the ranks share out."""
+        least, over = divmod(len(self.seeds), self.ranks)
+        empty = least * self.batch_size <= least  # a rank has too few seeds for one more step
+        if self.drop_last or (self.remainder == "spread" and empty):
+            return least * self.ranks
+        return (least + bool(over)) * self.ranks if self.remainder == "repeat" else len(self.seeds)
 
     def __len__(self) -> int:
         if self.batch_sampler is not None:
             return len(self.batch_sampler)
-        return (self.share + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+        step = self.ranks * self.batch_size
+        return (self.total + (0 if self.drop_last else step - 1)) // step
 
     def epoch(self, seed: int, number: int) -> Epoch:
         return self._epoch(draw((seed + 2**63) % 2**64 - 2**63, 0), number)
@@ -66,7 +78,7 @@ class Schedule:
     def probes(self, epoch: Epoch, count: int) -> Iterator[Request]:
         """Batches like an epoch's, from across the whole seed list, with keys that no pass uses."""
         listed = self.batch_sampler is not None  # and not to be listed again, which may use up random numbers
-        full = len(epoch) if listed else max(self.share // self.batch_size, 1)
+        full = len(epoch) if listed else max(self.total // (self.ranks * self.batch_size), 1)
         for first in range(0, count, full):
             other = replace(epoch, number=-2 - first) if listed else self._epoch(epoch.run, -2 - first)
             yield from map(
@@ -82,10 +94,12 @@ class Schedule:
                 np.cumsum([0, *map(len, batches)]),
             )
         else:
-            order, share = np.arange(size), self.share
+            order, steps = np.arange(size), np.arange(len(self) + 1)
             if self.shuffle:  # not by NumPy, whose streams may change with its version
                 permutation_kernel(draw(draw(run, number), -1), order)
             if self.ranks > 1:
-                order = order.take(np.arange(share) + self.rank * share, mode="wrap")
-            cuts = np.minimum(np.arange(len(self) + 1) * min(self.batch_size, share), share)
-        return Epoch(self.seeds, run, number, order, cuts)
+                ends = (-(-self.total * rank // self.ranks) for rank in (self.rank, self.rank + 1))
+                order = order.take(np.arange(*ends), mode="wrap")
+            room = len(order) - steps[::-1]  # leaves a seed for each later step
+            cuts = np.minimum(steps * min(self.batch_size, len(order)), room).clip(min=0)
+        return Epoch(self.seeds, run, number, order, cuts, self.rank)

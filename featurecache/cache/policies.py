@@ -29,6 +29,12 @@ _URGENCY = np.array(
 )
 
 
+def check_policy(policy: str) -> str:
+    if policy not in POLICIES:
+        raise ValueError(f"policy is {policy!r}, but must be one of {list(POLICIES)}")
+    return policy
+
+
 class Plan(NamedTuple):
     """Assemble the batch from `places` with the `missed` rows staged, and only then make the `moves`."""
 
@@ -88,9 +94,11 @@ class Planner:
         self.directory = Directory(np.zeros(num_nodes, np.int32), np.full(capacity, -1, np.int64))
         self._pool = BufferPool(spare=12)
 
-    def plan(self, batches: Sequence[np.ndarray], outlook: Outlook, size: int) -> Plan:
-        """Plan `batches[0]`, padded to `size` rows, given the batches that follow it."""
-        ids, empty = batches[0], self._pool.empty
+    def plan(
+        self, batches: Sequence[np.ndarray], outlook: Outlook, size: int, part: np.ndarray | None = None
+    ) -> Plan:
+        """Plan `batches[0]`, or a part of it, padded to `size` rows, given the batches that follow it."""
+        ids, empty = batches[0] if part is None else part, self._pool.empty
         places, missed = empty(size, np.int32), empty(len(ids))
         places[len(ids) :] = 0
         missed = missed[: look_up_kernel(self.directory, ids, places, missed)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -32,6 +33,7 @@ class Query(NamedTuple):
     outlooks: dict[int, Outlook]
     expected: int  # for the first batch of a pass, about how many rows the pass will ask for; else 0
     reductions: dict[Column, Reduction]
+    part: np.ndarray | None = None  # in a lower tier, the ids that the one above has missed
 
 
 class Answer(NamedTuple):
@@ -40,6 +42,7 @@ class Answer(NamedTuple):
     rows: Callable[[], dict[Column, torch.Tensor] | None]
     misses: dict[int, int]
     reread_bytes: int
+    planning: float = 0.0  # seconds
 
 
 @dataclass
@@ -104,8 +107,10 @@ class FeatureCache:
         try:
             with self._lock:
                 turn = self._turns.take()
+                start = perf_counter()
                 contents, reread = self._begin(query)
                 plans = self._plan(contents, query)
+                planning = perf_counter() - start
             planned()
             staged = [stage(table, plans[column.kind].missed) for column, table in query.tables.items()]
             turn.wait()
@@ -118,7 +123,8 @@ class FeatureCache:
             if turn is not None:
                 turn.end()
         misses = {kind: len(plan.missed) for kind, plan in plans.items()}
-        return Answer(rows, misses, sum(len(ids) * self._needs[kind].width for kind, ids in reread.items()))
+        again = sum(len(reread.get(c.kind, ())) * t.width for c, t in query.tables.items() if t.writable)
+        return Answer(rows, misses, again, planning)
 
     def _new_planner(self, num_nodes: int, capacity: int) -> Planner:
         return new_planner(self.policy, num_nodes, capacity)
@@ -127,7 +133,7 @@ class FeatureCache:
         """The contents to plan on, and the nodes whose slots must be read again first."""
         contents, stamps = self._contents, [table.stamp for table in query.tables.values()]
         if contents is not None and not contents.broken and contents.stamps == stamps:
-            if not query.expected:
+            if not query.expected or not any(table.writable for table in query.tables.values()):
                 return contents, {}
             # Torch does not count every write, so each pass reads the cached rows again, unless it is so
             # short that starting empty moves far fewer.
@@ -145,7 +151,7 @@ class FeatureCache:
                 if kind not in query.outlooks:
                     query.outlooks[kind] = Outlook(np.zeros(self._needs[kind].rows, np.uint8))
                 batches = [nodes[kind] for nodes in query.batches]
-                plans[kind] = planner.plan(batches, query.outlooks[kind], query.sizes[kind])
+                plans[kind] = planner.plan(batches, query.outlooks[kind], query.sizes[kind], query.part)
         except BaseException:
             contents.broken = True  # before the lock is released: kernels trust the directory
             raise
@@ -166,7 +172,7 @@ class FeatureCache:
         try:
             sent = {kind: [lane.send(a) for a in (plan.places, *plan.moves)] for kind, plan in plans.items()}
             for (column, table), slots, host in zip(tables.items(), self._slots, staged, strict=True):
-                if column.kind in reread:
+                if column.kind in reread and table.writable:
                     self._reread(table, reread[column.kind], slots, stage)
                 places, targets, origins = sent[column.kind]
                 misses = lane.upload(host)

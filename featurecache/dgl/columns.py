@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from dgl import frame
 
-from ..stats import Counts, Stats
+from ..stats import Counts, Feature, Record, Stats
 from ..stores import Column, Source
 from .translate import block_sampler
 
@@ -75,7 +75,10 @@ class Demand:
             self._read.add(column)
             if read.index is not None and column.group == "features":  # gathered on the spot, past the cache
                 width = read.storage[:1].nbytes
+                counts = {
+                    Feature("device", kind, column.name): Counts(len(read), len(read), len(read) * width)
+                }
                 for total in (stats, stats.epochs[-1]):
-                    total.record({kind: Counts(len(read), len(read), len(read) * width)}, 0, batches=0)
+                    total.record(Record(counts), batches=0)
 
         return watched(values, on_read)

@@ -141,7 +141,7 @@ class DataLoader(DropIn, theirs.DataLoader):
         # As in DGL, NumPy's seed fixes the order and DGL's the samples. Ranks must agree on the order.
         order = self.ddp_seed if self.use_ddp else int(np.random.randint(2**31)) if self.shuffle else 0
         epoch = schedule.epoch(order, self._epoch if self.use_ddp else 0)
-        epoch = replace(epoch, run=dgl.random.choice(2**62, 1).item() + rank[0])
+        epoch = replace(epoch, run=dgl.random.choice(2**62, 1).item())
         self._epoch += 1
         negatives, as_dict = (
             getattr(self.graph_sampler, "negative_sampler", None),

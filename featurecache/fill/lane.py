@@ -74,6 +74,10 @@ class Lane:
         """A host table that `upload` is fast from."""
         return torch.empty((rows, width), dtype=torch.uint8, device="cpu")
 
+    def as_staging(self, rows: torch.Tensor) -> torch.Tensor:
+        """A host table's rows, where `upload` is fast from."""
+        return rows if self.device.type == "cpu" else self.staging(*rows.shape).copy_(rows)
+
     def upload(self, staging: torch.Tensor) -> torch.Tensor:
         """Move a staging table to the device. The caller must not touch it again."""
         return staging.to(self.device)

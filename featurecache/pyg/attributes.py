@@ -82,7 +82,10 @@ class Attributes:
             fresh = copy(store)  # a store remembers what its attributes once were
             belongs = fresh.is_node_attr if group == "features" else fresh.is_edge_attr
             for name, value in store.items():
-                if name not in ADJACENCY and belongs(name):
+                if isinstance(value, RowReader):
+                    if graph.typed or ("edge" in name) == (group == "edge_features"):
+                        self._columns.append((Column(group, name, kind), store, rows))
+                elif name not in ADJACENCY and belongs(name):
                     dense = isinstance(value, np.ndarray) or getattr(value, "layout", None) == torch.strided
                     if dense and data.__cat_dim__(name, value, store) % value.ndim == 0 and _is_plain(value):
                         self._columns.append((Column(group, name, kind), store, rows))

@@ -10,6 +10,7 @@ from ..filler import Filler
 from ..reduction import Reduction
 from ..samplers import Sample
 from ..stores import Column, Table
+from ..tiers import Stager
 from .memory import DevicePool
 from .reading import read, readable
 
@@ -24,7 +25,7 @@ class ResidentFiller(Filler):
         return self._lane.queue(lambda: self._packer.pad(real, shape, pool))
 
     def _read(
-        self, column: Column, table: Table, ids: Any, size: int, reduction: Reduction | None
+        self, stage: Stager, column: Column, table: Table, ids: Any, size: int, reduction: Reduction | None
     ) -> Callable[[], dict[Column, torch.Tensor]]:
         lane = self._lane
         if isinstance(ids, torch.Tensor) and readable(table):
@@ -35,4 +36,4 @@ class ResidentFiller(Filler):
             ids = torch.tensor(
                 lane.queue(lambda: lane.read_back(ids))(), dtype=torch.int64, device="cpu"
             ).numpy()
-        return super()._read(column, table, ids, size, reduction)
+        return super()._read(self._stager({}), column, table, ids, size, reduction)

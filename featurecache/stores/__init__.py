@@ -1,12 +1,14 @@
 """Where rows come from."""
 
 from .columns import Column, Source, Tables, current_tables, sources
-from .reader import RowReader
-from .table import Table, as_bytes, from_bytes, rows_of
+from .kernels import Rows
+from .reader import RowReader, table_of
+from .table import Table, as_bytes, from_bytes, rows_of, stamp_of
 
 __all__ = [
     "Column",
     "RowReader",
+    "Rows",
     "Source",
     "Table",
     "Tables",
@@ -15,4 +17,6 @@ __all__ = [
     "from_bytes",
     "rows_of",
     "sources",
+    "stamp_of",
+    "table_of",
 ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..samplers import Graph
-from .reader import ReaderTable, RowReader
+from .reader import table_of
 from .rounded import RoundedTable
 from .table import Table, stamp_of
 
@@ -50,7 +50,7 @@ def current_tables(given: Iterable[Source], known: Tables, rounded: torch.dtype 
     for column, value, label, rows in given:
         table = known.get(column)
         if table is None or table.stamp != stamp_of(value):
-            table = (ReaderTable if isinstance(value, RowReader) else Table)(value, label, rows)
+            table = table_of(value, label, rows)
             if column.group in ("edge_features", "links") and value.shape[0] != rows:
                 raise ValueError(f"{label} has shape {tuple(value.shape)}, but needs exactly {rows} rows")
             wide = table.dtype in (torch.float32, torch.float64)

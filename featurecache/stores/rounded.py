@@ -13,7 +13,7 @@ class RoundedTable(Table):
 
     def __init__(self, exact: Table, dtype: torch.dtype) -> None:
         self._exact, self.source, self.stamp = exact, exact.source, exact.stamp
-        self.exact_dtype = exact.dtype
+        self.exact_dtype, self.writable = exact.dtype, exact.writable
         self.on_host, self.thread_safe, self.row_shape = True, exact.thread_safe, exact.row_shape
         self.dtype, self.width = dtype, exact.width // exact.dtype.itemsize * dtype.itemsize
 

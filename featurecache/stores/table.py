@@ -39,6 +39,8 @@ def stamp_of(source: Any) -> Hashable:
         version = None if source.is_inference() else source._version
         layout = (source.data_ptr(), source.shape, source.stride(), source.dtype)
         return id(source), layout, version, source.requires_grad
+    if hasattr(source, "now"):  # a `RowReader`
+        return id(source), source.now().version
     return id(source), getattr(source, "shape", None), getattr(source, "dtype", None)
 
 
@@ -46,6 +48,7 @@ class Table:
     """One source as it was at one moment. A source whose stamp has changed gets a new `Table`."""
 
     thread_safe = True
+    writable = True  # in ways that the stamp may miss
     pinned: Any = None  # on the resident route, what keeps the source page-locked
     exact_dtype: torch.dtype | None = None  # the source's, if `dtype` is a rounded one
 
@@ -75,17 +78,17 @@ class Table:
             self.memory, strides, self.on_host = source.view(), source.strides, True
         self.width = math.prod(self.row_shape) * self.dtype.itemsize
         self._stride = strides[0]
-        self._run, self._runs = _runs(self.row_shape, strides[1:], self.dtype.itemsize)
+        self._run, self.runs = _runs(self.row_shape, strides[1:], self.dtype.itemsize)
 
     def read(self, ids: np.ndarray, out: np.ndarray) -> None:
         """Copy the rows with these checked ids into contiguous rows of bytes."""
-        gather_kernel(Rows(out.ctypes.data, self.width, self.width), self._pieces(), ids, self._runs)
+        gather_kernel(Rows(out.ctypes.data, self.width, self.width), self.pieces(), ids, self.runs)
 
     def in_place(self) -> Rows | None:
         """The rows where they lie, if each is contiguous and aligned."""
-        rows = self._pieces()
+        rows = self.pieces()
         return (
-            rows if len(self._runs) == 1 and (rows.address | rows.stride) % self.dtype.itemsize == 0 else None
+            rows if len(self.runs) == 1 and (rows.address | rows.stride) % self.dtype.itemsize == 0 else None
         )
 
     def values(self, rows: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -93,7 +96,8 @@ class Table:
         values, wanted = from_bytes(rows, dtype, self.row_shape), self.exact_dtype or self.dtype
         return values if dtype == wanted else values.to(wanted)
 
-    def _pieces(self) -> Rows:
+    def pieces(self) -> Rows:
+        """Each row's first contiguous piece. The others are at the offsets `runs`."""
         memory = self.memory
         return Rows(
             memory.data_ptr() if isinstance(memory, torch.Tensor) else memory.ctypes.data,
