@@ -111,6 +111,7 @@ class DataLoader:
         batch_size = as_count(batch_size, "batch_size", 1)
         self._schedule = Schedule(checked, batch_size, bool(shuffle), bool(drop_last), batch_sampler)
         self._progress = Progress(self._schedule, as_count(seed, "seed", -(2**63)), distributed)
+        self.batch_sampler = self._progress.trainer if batch_sampler is None else batch_sampler
         check_route(route, self.device)
         self._route = route
         self._on_device: tuple[str, Any] = ("", None)
@@ -142,7 +143,7 @@ class DataLoader:
             from .resident import ResidentCache, ResidentFiller
 
             job.filler, job.cache, job.most_threads = ResidentFiller, ResidentCache, 2
-        return self._progress.follow(self._pipeline.run(job))
+        return self._progress.follow(self._pipeline.run(job), self.__iter__)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass the one with this number. Passes otherwise count up from 0."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +23,22 @@ class _Position:
     listed: tuple[Any, Any] | None = None
 
 
+class Trainer:
+    """Notices Lightning, which calls `loader.batch_sampler.sampler.set_epoch` before each epoch.
+
+    It stops at a pass's last batch, so its checkpoint at the end of an epoch has an empty pass left.
+    """
+
+    present = False
+
+    @property
+    def sampler(self) -> Trainer:
+        return self
+
+    def set_epoch(self, _: int) -> None:
+        self.present = True
+
+
 class Progress:
     def __init__(self, schedule: Schedule, seed: int, distributed: bool | str) -> None:
         if distributed not in (False, True, "eval"):
@@ -33,7 +49,7 @@ class Progress:
             raise ValueError("distributed='eval' counts every seed, so it does not go with drop_last")
         self.seed, self._distributed, self._agreed = seed, distributed, False
         self._schedule = replace(schedule, remainder="keep" if distributed == "eval" else "spread")
-        self._next = _Position(0)
+        self._next, self.trainer = _Position(0), Trainer()
         self._running: _Position | None = None  # the latest pass, until its iterator is exhausted
 
     @property
@@ -66,15 +82,18 @@ class Progress:
         self._running, self._next = position, _Position(position.number + 1)
         return epoch, min(position.done, len(epoch))
 
-    def follow(self, batches: Iterator[Any]) -> Iterator[Any]:
-        """Count the batches of the pass that has just begun."""
+    def follow(self, batches: Iterator[Any], again: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        """Count the batches of the pass that has just begun. `again` begins the next."""
 
         def counted(position: Any) -> Iterator[Any]:
+            resumed_at = position.done
             for batch in batches:
                 position.done += 1
                 yield batch
             if self._running is position:
                 self._running = None
+            if 0 < resumed_at == position.done and self.trainer.present:
+                yield from again()
 
         return counted(self._running)
 

@@ -81,6 +81,11 @@ class Uses:
             self._batches, self._queries = _AGE_AFTER // 2, 2 * len(self.counts)
 
 
+def worth_rereading(held: int, expected: int) -> bool:
+    """Whether a pass of about `expected` queries reads the cached rows again, rather than starting empty."""
+    return held <= 4 * expected
+
+
 def under_hand(hand: int, scan: int, capacity: int) -> tuple[slice, int]:
     """The slots that a clock hand passes next, and where it then rests."""
     start = max(min(hand, capacity - scan), 0)
@@ -95,16 +100,27 @@ class Planner:
         self._pool = BufferPool(spare=12)
 
     def plan(
-        self, batches: Sequence[np.ndarray], outlook: Outlook, size: int, part: np.ndarray | None = None
+        self,
+        batches: Sequence[np.ndarray],
+        outlook: Outlook,
+        size: int,
+        part: np.ndarray | None = None,
+        near: range = range(0),
     ) -> Plan:
-        """Plan `batches[0]`, or a part of it, padded to `size` rows, given the batches that follow it."""
+        """Plan `batches[0]`, or a part of it, padded to `size` rows, given the batches that follow it.
+
+        The `near` nodes are as cheap to read as a slot, and never get one.
+        """
         ids, empty = batches[0] if part is None else part, self._pool.empty
         places, missed = empty(size, np.int32), empty(len(ids))
         places[len(ids) :] = 0
         missed = missed[: look_up_kernel(self.directory, ids, places, missed)]
         moves = Moves(empty(len(ids), np.int32), empty(len(ids), np.int32))
-        count = self._choose(Plan(places, missed, moves), batches, outlook)
+        far: Any = np.flatnonzero((missed < near.start) | (missed >= near.stop)) if near else slice(None)
+        count = self._choose(Plan(places, missed[far], moves), batches, outlook)
         moves = Moves(moves.targets[:count], moves.origins[:count])
+        if near:
+            moves.origins[:] = far[moves.origins]
         commit_kernel(self.directory, missed, moves)
         return Plan(places, missed, moves)
 

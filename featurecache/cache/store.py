@@ -16,7 +16,7 @@ from ..fill import Lane
 from ..reduction import Reduction
 from ..stores import Column, Table, Tables
 from ..workers import Turn, Turns
-from .policies import Outlook, Plan, Planner, new_planner
+from .policies import Outlook, Plan, Planner, new_planner, worth_rereading
 from .sizing import Budget, Need, automatic, divide
 
 Stage = Callable[[Table, np.ndarray], torch.Tensor]
@@ -34,6 +34,7 @@ class Query(NamedTuple):
     expected: int  # for the first batch of a pass, about how many rows the pass will ask for; else 0
     reductions: dict[Column, Reduction]
     part: np.ndarray | None = None  # in a lower tier, the ids that the one above has missed
+    near: range = range(0)
 
 
 class Answer(NamedTuple):
@@ -138,7 +139,7 @@ class FeatureCache:
             # Torch does not count every write, so each pass reads the cached rows again, unless it is so
             # short that starting empty moves far fewer.
             held = {kind: planner.held() for kind, planner in contents.planners.items()}
-            if sum(map(len, held.values())) <= 4 * query.expected:
+            if worth_rereading(sum(map(len, held.values())), query.expected):
                 return contents, held
         planners = {k: self._new_planner(self._needs[k].rows, n) for k, n in self.capacities.items()}
         self._contents = _Contents(planners, stamps)
@@ -151,7 +152,9 @@ class FeatureCache:
                 if kind not in query.outlooks:
                     query.outlooks[kind] = Outlook(np.zeros(self._needs[kind].rows, np.uint8))
                 batches = [nodes[kind] for nodes in query.batches]
-                plans[kind] = planner.plan(batches, query.outlooks[kind], query.sizes[kind], query.part)
+                plans[kind] = planner.plan(
+                    batches, query.outlooks[kind], query.sizes[kind], query.part, query.near
+                )
         except BaseException:
             contents.broken = True  # before the lock is released: kernels trust the directory
             raise

@@ -20,6 +20,8 @@ from ..workers import Turn, Turns, Workers
 class CachedReader(RowReader):
     """A source whose node features go through a host cache."""
 
+    near = range(0)  # rows that are in this process's memory anyway
+
     def __init__(self, cache: int | str | None, policy: str) -> None:
         if cache == "auto":
             raise ValueError("a host cache needs a stated size, such as cache='4GiB', or None")
@@ -112,7 +114,7 @@ class Stager:
             [sample.nodes for sample in self.samples[: 1 + POLICIES[cache.policy]]],
         )
         sizes, expected = [size] * len(batches[0]), visit.left * len(batches[0][column.kind])
-        query = Query({column: table}, batches, sizes, visit.outlooks, expected, {}, ids)
+        query = Query({column: table}, batches, sizes, visit.outlooks, expected, {}, ids, table.source.near)
         visit.turn.wait()
         answer = cache.fetch(query, self._gather, visit.turn.end)
         self.reread_bytes += answer.reread_bytes

@@ -10,7 +10,7 @@ import numpy as np
 import torch.distributed as dist
 
 from ..ranks import gather
-from ..stores import Table, stamp_of, table_of
+from ..stores import RowReader, Table, stamp_of, table_of
 from .exchange import Exchange
 from .host import CachedReader
 
@@ -42,6 +42,8 @@ class ShardedFeatures(CachedReader):
                 raise ValueError(f"part has rows of {row_shape, self.dtype}, but rank {rank}'s {(*layout,)}")
         self._starts = np.cumsum([0, *(rows for rows, _, _ in parts)])
         self.shape = (int(self._starts[-1]), *row_shape)
+        if not isinstance(part, RowReader):
+            self.near = range(*self._starts[dist.get_rank() :][:2])
         self._exchange = Exchange(self._table, timeout)
         # Unlike atexit's handlers, this also runs in the children of multiprocessing.
         self._finalize = Finalize(None, self._exchange.close, exitpriority=0)

@@ -37,4 +37,5 @@ seen = fit()
 assert sorted(seed for batches in gather(seen[:3]) for batch in batches for seed in batch) == list(range(65))
 assert (again := fit("step=3", every_n_train_steps=2)) == seen[3:], (again, seen)
 assert (again := fit("step=4")) == seen[4:], (again, seen)
+assert (again := fit("step=6-v1")) == seen[6:], (again, seen)  # saved inside the last step of an epoch
 print("passed")
