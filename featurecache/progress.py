@@ -24,19 +24,19 @@ class _Position:
 
 
 class Trainer:
-    """Notices Lightning, which calls `loader.batch_sampler.sampler.set_epoch` before each epoch.
+    """Hears Lightning's epoch, which it tells `loader.batch_sampler.sampler` before a pass's first batch.
 
-    It stops at a pass's last batch, so its checkpoint at the end of an epoch has an empty pass left.
+    It begins passes that it never reads, and restores no loader's state at the end of an epoch.
     """
 
-    present = False
+    epoch: int | None = None
 
     @property
     def sampler(self) -> Trainer:
         return self
 
-    def set_epoch(self, _: int) -> None:
-        self.present = True
+    def set_epoch(self, number: int) -> None:
+        self.epoch = number
 
 
 class Progress:
@@ -86,14 +86,16 @@ class Progress:
         """Count the batches of the pass that has just begun. `again` begins the next."""
 
         def counted(position: Any) -> Iterator[Any]:
-            resumed_at = position.done
+            told, self.trainer.epoch = self.trainer.epoch, None
+            if told is not None and told != position.number:
+                self.set_epoch(told)
+                yield from again()
+                return
             for batch in batches:
                 position.done += 1
                 yield batch
             if self._running is position:
                 self._running = None
-            if 0 < resumed_at == position.done and self.trainer.present:
-                yield from again()
 
         return counted(self._running)
 
