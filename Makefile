@@ -3,7 +3,7 @@ VENV ?= .venv
 FEATURECACHE_PEERS ?= $(CURDIR)/.peers
 export FEATURECACHE_PEERS
 BIN := $(VENV)/bin
-PEER_TOOLS := -e . hypothesis psutil pytest pytest-timeout scipy
+PEER_TOOLS := -e . hypothesis pytest pytest-timeout scipy
 
 .PHONY: demo test test-peers lint bench peers gpu
 

@@ -19,6 +19,9 @@ import numpy as np
 import psutil
 import torch
 
+import featurecache as fc
+from featurecache.samplers import folder
+
 from . import workloads
 from .compare import PEERS, ROOT
 
@@ -29,9 +32,7 @@ CASES = {100: ([10, 5], 512), 1024: ([10, 5], 256)}  # floats a row: fanouts and
 def table_file(width: int) -> Path:
     path, nodes = workloads.FOLDER / f"disk-{width}.npy", workloads.RECIPES["products-like"].nodes
     if not path.exists():
-        with (partial := path.with_suffix(".partial")).open("wb") as file:
-            header = {"descr": "<f4", "fortran_order": False, "shape": (nodes, width)}
-            np.lib.format.write_array_header_1_0(file, header)
+        with folder.array_file(partial := path.with_suffix(".partial"), np.float32, (nodes, width)) as file:
             for ids in np.array_split(np.arange(nodes, dtype=np.float32), 100):
                 ids.repeat(width).tofile(file)
             os.fsync(file.fileno())
@@ -77,8 +78,6 @@ def ours(loader: Any, path: Path, batches: int) -> tuple[float, int]:
 
 
 def compare(workload: workloads.Workload, width: int, batches: int) -> None:
-    import featurecache as fc
-
     path, (fanouts, batch_size) = table_file(width), CASES[width]
     options = {"sampler": fc.NeighborSampler(fanouts), "batch_size": batch_size}
     ids = [batch.node_ids.clone() for batch in islice(workload.loader(features={}, **options), 5)]

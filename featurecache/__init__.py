@@ -1,37 +1,22 @@
 """A fast data loader for training graph neural networks whose features do not fit on the GPU."""
 
-from . import nn
-from .batch import Batch, Block, LinkBatch
-from .cache import GPUFeatureCache
-from .inference import infer
-from .launch import accelerate
-from .loader import DataLoader
-from .samplers import CustomSampler, Graph, LaborSampler, Links, Negatives, NeighborSampler, Nodes
-from .stats import Stats
-from .steps import break_even, compile, compile_report, release_compiled
-from .tiers import DiskFeatures, ShardedFeatures
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Batch",
-    "Block",
-    "CustomSampler",
-    "DataLoader",
-    "DiskFeatures",
-    "GPUFeatureCache",
-    "Graph",
-    "LaborSampler",
-    "LinkBatch",
-    "Links",
-    "Negatives",
-    "NeighborSampler",
-    "Nodes",
-    "ShardedFeatures",
-    "Stats",
-    "accelerate",
-    "break_even",
-    "compile",
-    "compile_report",
-    "infer",
-    "nn",
-    "release_compiled",
-]
+if TYPE_CHECKING:
+    from .public import *  # noqa: F403
+else:
+    # Torch takes a second to import, which `featurecache --help` should not wait for.
+
+    def __getattr__(name: str) -> object:
+        if name == "__all__" or not name.startswith("_"):
+            public = import_module(".public", __name__)
+            names = getattr(public, "__all__", None)  # none while it is being imported
+            if names:
+                globals().update({key: getattr(public, key) for key in names}, __all__=names)
+        if name not in globals():
+            raise AttributeError(f"module 'featurecache' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__")]

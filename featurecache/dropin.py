@@ -27,10 +27,13 @@ class DropIn:
 
     num_workers: int
 
-    def _equip(self, device: torch.device, cache: int | str | None, policy: str, buckets: bool) -> None:
+    def _equip(
+        self, device: torch.device, cache: int | str | None, policy: str, buckets: bool, log: Any
+    ) -> None:
         self.cache = DEFAULTS.get("cache", cache) if cache == "auto" else cache
         self.policy, self.buckets, self._target = policy, buckets, device
-        self._pipeline = Pipeline(device, self.cache, policy, buckets, None)
+        self.log = DEFAULTS.get("log") if log is None else log
+        self._pipeline = Pipeline(device, self.cache, policy, buckets, None, log=self.log)
 
     @property
     def stats(self) -> Stats:
@@ -48,17 +51,22 @@ class DropIn:
     def _twin(self, buckets: bool) -> Any:
         """A loader like this one, for trial runs."""
         twin = copy(self)
-        twin._equip(self._target, self.cache, self.policy, buckets)
+        twin.buckets, twin._pipeline = buckets, self._pipeline.twin(buckets)
         return twin
 
     def _refuse(self, reason: str, cache: bool = True) -> None:
-        """Raise if buckets, or a cache, were asked for where they cannot be had."""
-        if self.buckets or (cache and self.cache not in ("auto", None, DEFAULTS.get("cache"))):
-            raise ValueError(f"{'buckets' if self.buckets else 'cache'}= cannot be used, because {reason}")
+        """Raise if buckets, or a cache or log, were asked for where they cannot be had."""
+        asked = {
+            "buckets": self.buckets,
+            "cache": cache and self.cache not in ("auto", None, DEFAULTS.get("cache")),
+            "log": cache and self.log != DEFAULTS.get("log"),
+        }
+        for name in filter(asked.get, asked):
+            raise ValueError(f"{name}= cannot be used, because {reason}")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_pipeline", "_kept")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._equip(self._target, self.cache, self.policy, self.buckets)
+        self._equip(self._target, self.cache, self.policy, self.buckets, self.log)

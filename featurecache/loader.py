@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from typing import Any
@@ -60,6 +61,7 @@ class DataLoader:
             on their way, cached or not. Twice the rows then fit. Batches keep the source's dtype.
         aggregate: Such as `{"x": "mean"}`, or "sum". `batch.aggregates["x"]` is then the first layer's
             aggregate, and `batch.features["x"]` has rows only for that layer's destinations.
+        log: A folder for the records that `featurecache dashboard` shows.
 
     >>> import featurecache as fc
     >>> graph = fc.Graph.from_edges([[1, 2], [0, 0]])
@@ -91,6 +93,7 @@ class DataLoader:
         distributed: bool | str = False,
         cache_dtype: torch.dtype | None = None,
         aggregate: Mapping[str, str] | None = None,
+        log: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             raise TypeError(f"graph is a {type(graph).__name__}: build one with Graph.from_edges or from_csc")
@@ -102,7 +105,7 @@ class DataLoader:
         self.edge_features = {} if edge_features is None else edge_features
         seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
         self.device = resolve_device(device)
-        self._pipeline = Pipeline(self.device, cache, policy, buckets, threads, cache_dtype)
+        self._pipeline = Pipeline(self.device, cache, policy, buckets, threads, cache_dtype, log)
         self.stats = self._pipeline.stats
         self._bound = as_sampler(sampler).bind(graph)  # kept, so that the next pass reuses what it has built
         checked = self._check_seeds(seeds)

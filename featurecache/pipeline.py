@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
@@ -14,16 +16,15 @@ from .buckets import Buckets
 from .cache import POLICIES, Budget, FeatureCache, Need, check_policy
 from .fill import lane_for
 from .filler import Filler
+from .logs.recorder import Recorder
 from .packing import Packer
-from .samplers import Epoch, Request, Sample, Schedule, as_count
+from .samplers import Epoch, Request, Sample, Schedule, as_count, setting
 from .stats import EpochStats, Record, Stats
 from .stores import Column, Source, Tables, current_tables
 from .tiers import HostCaches
 from .workers import Staging, Workers, default_threads, windows
 
 _PROBES = 16  # batches from which buckets are learned
-_SMALL_PASS = 128 << 20  # bytes, in one batch for each thread
-_TINY_BATCH = 20_000  # edges, with 256 bytes of rows as one. Threads cost such batches more than they save
 
 
 @dataclass
@@ -86,6 +87,7 @@ class Pipeline:
         buckets: bool,
         threads: int | None,
         cache_dtype: torch.dtype | None = None,
+        log: str | os.PathLike[str] | None = None,
     ) -> None:
         if cache_dtype not in (None, torch.float16, torch.bfloat16):
             raise ValueError(
@@ -98,6 +100,7 @@ class Pipeline:
         self._threads = None if threads is None else as_count(threads, "threads")
         self._budget = None if cache == "auto" and device.type == "cpu" else Budget.parse(cache)
         self._policy, self.lane = check_policy(policy), lane_for(device)
+        self._recorder = None if log is None else Recorder(log)
         self._tables: Tables = {}
         self._cached: Hashable = ()
         self._host_caches: dict[Column, FeatureCache | None] = {}
@@ -134,7 +137,14 @@ class Pipeline:
         asked, step, threads = perf_counter(), 0.0, self._thread_count(job)
         lookahead = max(POLICIES[self._policy] if self._budget else 0, HostCaches.lookahead(self._tables))
         lookahead *= job.ahead
-        with Workers(threads, self._staging(threads, lookahead), job.cores) as workers:
+        recorder, number, describe = (
+            self._recorder,
+            len(self.stats.epochs) - 1,
+            partial(self._about, job, threads),
+        )
+        with Workers(threads, self._staging(threads, lookahead), job.cores) as workers, ExitStack() as ending:
+            if recorder:
+                ending.callback(recorder.flush)
             hosts = HostCaches(self._host_caches, job.packer.graph.sizes)
             filler = job.filler(job.packer, self.lane, workers, buckets, hosts, job.length)
             samples = (workers.sampling.submit(_timed, task) for task in job.tasks)
@@ -154,6 +164,10 @@ class Pipeline:
                 )
                 stats.record(record)
                 self.stats.record(record)
+                if recorder:
+                    recorder.add(record, number, (self._cached, threads), describe)
+                    if recorder.tracing and job.filler is Filler:
+                        recorder.trace(number, job.length, filled.real.nodes, job.packer.graph.sizes)
                 yield batch
                 asked = perf_counter()
                 step = asked - given
@@ -168,14 +182,31 @@ class Pipeline:
         if identity != self._cached:
             self.cache, self._cached = None, ()
             if self._budget and tables:
-                widths: dict[int, int] = {}
-                for column, table in tables.items():
-                    widths[column.kind] = widths.get(column.kind, 0) + table.width
-                sizes = job.packer.graph.sizes
-                needs = {k: Need(sizes[k], width, self._typical_nodes[k]) for k, width in widths.items()}
+                needs = self._needs(job, tables)
                 self.cache = job.cache.shared(self.lane, tables, needs, self._budget, self._policy)
                 self._cached = identity
         return self.cache
+
+    def _needs(self, job: Job, tables: Tables) -> dict[int, Need]:
+        widths: dict[int, int] = {}
+        for column, table in tables.items():
+            widths[column.kind] = widths.get(column.kind, 0) + table.width
+        return {
+            k: Need(job.packer.graph.sizes[k], width, self._typical_nodes[k]) for k, width in widths.items()
+        }
+
+    def _about(self, job: Job, threads: int) -> dict[str, Any]:
+        """The settings that a log keeps."""
+        tables = self._cacheable(job.filler)
+        return {
+            "device": str(self.device),
+            "threads": threads,
+            "buckets": bool(self.padded),
+            "policy": self._policy,
+            "cache_bytes": self.cache.nbytes if self.cache else 0,
+            "needs": self._needs(job, tables),
+            "rereads": any(table.writable for table in tables.values()),
+        }
 
     def _survey(self, job: Job) -> None:
         """Learn what batches look like."""
@@ -195,14 +226,16 @@ class Pipeline:
         if not all(table.thread_safe for table in self._tables.values()):
             return "inline"
         # Passing a small batch from thread to thread costs as much as filling it.
-        small = threads * (self._typical_bytes() + 32 * self._typical_edges) < _SMALL_PASS
+        small = threads * (self._typical_bytes() + 32 * self._typical_edges) < setting(
+            "loader.together_below"
+        )
         return "together" if small and not lookahead else "apart"
 
     def _thread_count(self, job: Job) -> int:
         if self._threads is not None:
             return self._threads
-        size = self._typical_bytes()
-        tiny = self._typical_edges + size / 256 < _TINY_BATCH and not HostCaches.tiered(self._tables)
+        size = self._typical_edges + self._typical_bytes() / 256
+        tiny = size < setting("loader.serial_below") and not HostCaches.tiered(self._tables)
         if not job.ahead or (tiny and self.device.type == "cpu"):
             return 0
         threads = len(job.cores) if job.cores else default_threads()

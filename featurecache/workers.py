@@ -12,7 +12,7 @@ from itertools import islice, pairwise
 from typing import Any, Literal, TypeVar
 
 from .ranks import local_ranks
-from .samplers import BufferPool
+from .samplers import BufferPool, setting
 
 T = TypeVar("T")
 
@@ -21,7 +21,6 @@ Staging = Literal["apart", "together", "inline"]
 
 FILLS_AHEAD = 2
 _MOST_THREADS = 16  # each sampling thread holds a relabel map; more than this only add memory
-_GRAIN = 4 << 20  # bytes that are worth a thread of their own
 
 _thread = threading.local()
 
@@ -109,7 +108,7 @@ class Workers:
 
     def split(self, work: Callable[[slice], None], rows: int, width: int) -> None:
         """Do work on `rows` rows of `width` bytes, in slices on several threads if it is large."""
-        parts = min(self._parts, rows * width // _GRAIN)
+        parts = min(self._parts, rows * width // setting("gather.grain"))
         if parts < 2:
             return work(slice(rows))
         first, *rest = (slice(*ends) for ends in pairwise(rows * i // parts for i in range(parts + 1)))

@@ -1,13 +1,14 @@
 """Graph in, node ids and edges out. Installed as `featurecache.samplers`; it knows nothing of features."""
 
+from . import folder, tuning
 from .arranged import checksum
 from .checks import as_array, as_count, as_integers
-from .csc import CSC
+from .csc import CSC, index_dtype
 from .custom import CustomSampler, as_sampler
 from .exclusion import Exclusion
 from .fanouts import ALL, spell_out
 from .folder import map_array
-from .graph import Graph
+from .graph import PLAIN, Graph
 from .kernels.csc import list_kernel
 from .kernels.jit import (
     array_at,
@@ -19,12 +20,14 @@ from .kernels.jit import (
     prefetch_address,
     select,
     stream_16_bytes,
+    tuned,
 )
 from .kernels.pick import Edges
 from .kernels.rng import draw
 from .kernels.scan import MANTISSA, ONE
 from .labor import LaborSampler, normal_quantiles
 from .links import Links, LinkSeeds
+from .memory import check_fits, free_memory
 from .negatives import Negatives
 from .neighbor import NeighborSampler
 from .pool import BufferPool
@@ -32,6 +35,7 @@ from .sample import Clock, Pairs, Request, Sample, Sampler
 from .schedule import Epoch, Schedule
 from .seeds import Nodes, NodeSeeds, Seeds
 from .subgraph import home_of_flips
+from .tuning import setting
 from .walk import hop_key
 
 __all__ = [
@@ -39,6 +43,7 @@ __all__ = [
     "CSC",
     "MANTISSA",
     "ONE",
+    "PLAIN",
     "BufferPool",
     "Clock",
     "CustomSampler",
@@ -64,13 +69,17 @@ __all__ = [
     "as_count",
     "as_integers",
     "as_sampler",
+    "check_fits",
     "checksum",
     "copy_bytes",
     "draw",
     "fence",
+    "folder",
+    "free_memory",
     "helper",
     "home_of_flips",
     "hop_key",
+    "index_dtype",
     "kernel",
     "list_kernel",
     "map_array",
@@ -78,6 +87,9 @@ __all__ = [
     "prefetch",
     "prefetch_address",
     "select",
+    "setting",
     "spell_out",
     "stream_16_bytes",
+    "tuned",
+    "tuning",
 ]

@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .csc import CSC, index_dtype
 
@@ -23,6 +24,13 @@ def map_array(path: Path) -> np.memmap:
         return np.lib.format.open_memmap(path, "r")
     except ValueError as error:
         raise ValueError(f"{path} is truncated, or is not a .npy file of numbers: {error}") from None
+
+
+def array_file(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> BinaryIO:
+    """A new `.npy` file, open for its rows to be appended."""
+    file, header = path.open("wb"), {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    return file
 
 
 @contextmanager

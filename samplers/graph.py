@@ -16,7 +16,7 @@ from .csc import CSC, as_edge_list
 T = TypeVar("T")
 RelationName = tuple[str, str, str]
 
-_PLAIN: RelationName = ("node", "edge", "node")
+PLAIN: RelationName = ("node", "edge", "node")
 
 
 class Relation(NamedTuple):
@@ -58,10 +58,10 @@ class Graph:
         if num_nodes is not None and typed != isinstance(num_nodes, Mapping):
             raise TypeError(f"num_nodes must be a dict exactly when edge_index is one, but is {num_nodes!r}")
         if not isinstance(num_nodes, Mapping):
-            num_nodes = {} if num_nodes is None else {_PLAIN[0]: num_nodes}
+            num_nodes = {} if num_nodes is None else {PLAIN[0]: num_nodes}
         given = {kind: as_count(count, "num_nodes") for kind, count in num_nodes.items()}
         sizes, lists = dict(given), {}
-        for name, edges in (edge_index if typed else {_PLAIN: edge_index}).items():
+        for name, edges in (edge_index if typed else {PLAIN: edge_index}).items():
             if not (isinstance(name, tuple) and len(name) == 3):
                 raise ValueError(f"a relation is named (source type, name, target type), not {name!r}")
             label = f"edge_index[{name}]" if typed else "edge_index"
@@ -78,7 +78,7 @@ class Graph:
     def from_csc(cls, indptr: Any, indices: Any, edge_ids: Any = None) -> Graph:
         """Wrap in-neighbour lists. Int32 and int64 arrays are not copied, so do not change them later."""
         csc = CSC.checked(indptr, indices, edge_ids)
-        return cls({_PLAIN[0]: len(csc.indptr) - 1}, {_PLAIN: csc}, typed=False)
+        return cls({PLAIN[0]: len(csc.indptr) - 1}, {PLAIN: csc}, typed=False)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Graph:
@@ -105,7 +105,7 @@ class Graph:
         added = CSC.from_edges(nothing, nothing, sizes[name[0]], sizes[name[2]])
         return Graph(sizes, {name: added} | {r.name: r.csc for r in self.relations}, typed=True)
 
-    def in_edges(self, nodes: Any, relation: RelationName = _PLAIN) -> Any:
+    def in_edges(self, nodes: Any, relation: RelationName = PLAIN) -> Any:
         """The sources, targets and ids of all edges into these nodes, as three arrays.
 
         >>> [part.tolist() for part in Graph.from_edges([[0, 1, 2], [1, 2, 1]]).in_edges([1])]

@@ -6,6 +6,9 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from featurecache.cli import main
+
+os.environ["FEATURECACHE_TUNING"] = str(Path(__file__).with_name("no-overrides.json"))
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import
 
@@ -36,3 +39,14 @@ def data_file():
 @pytest.fixture
 def real_graph(data_file):
     return lambda name: dict(np.load(data_file(name)))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and returns its status, output and errors."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        return main(list(map(str, arguments))), *capsys.readouterr()
+
+    return run

@@ -28,7 +28,7 @@ _DATASETS = (theirs.TensorizedDataset, theirs.DDPTensorizedDataset)
 
 
 class DataLoader(DropIn, theirs.DataLoader):
-    """Takes DGL's arguments, and `cache`, `policy` and `buckets` as `featurecache.DataLoader` does."""
+    """Takes DGL's arguments, and `cache`, `policy`, `buckets` and `log` as `featurecache.DataLoader` does."""
 
     def __init__(
         self,
@@ -50,6 +50,7 @@ class DataLoader(DropIn, theirs.DataLoader):
         cache: int | str | None = "auto",
         policy: str = "lookahead",
         buckets: bool = False,
+        log: Any = None,
         **kwargs: Any,
     ) -> None:
         self._on_host = isinstance(graph, dgl.DGLGraph) and graph.device.type == "cpu"
@@ -79,7 +80,7 @@ class DataLoader(DropIn, theirs.DataLoader):
             use_uva,
             **kwargs,
         )
-        self._equip(device, cache, policy, buckets)
+        self._equip(device, cache, policy, buckets, log)
         self._demand, self._epoch, self._cores = Demand(), 0, list[int]()
         self.__dict__.setdefault("other_storages", {})  # DGL leaves these out when Lightning copies a loader
         self.__dict__.setdefault("cpu_affinity_enabled", False)

@@ -6,9 +6,8 @@ import torch
 import triton
 import triton.language as tl
 
+from ..samplers import setting
 from .bags import sum_dtype
-
-TILE = 2048  # words for each program
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -89,7 +88,9 @@ def _view(table: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 def _tiled(kernel: Any, count: int, width: int, *tensors: torch.Tensor, **constants: Any) -> None:
-    words = min(triton.next_power_of_2(width), TILE)
-    rows = TILE // words
+    words = min(triton.next_power_of_2(width), setting("assemble.block"))
+    rows = setting("assemble.block") // words
     grid = (triton.cdiv(count, rows), triton.cdiv(width, words))
-    kernel[grid](*tensors, count, width, ROWS=rows, WORDS=words, **constants)
+    kernel[grid](
+        *tensors, count, width, ROWS=rows, WORDS=words, num_warps=setting("assemble.warps"), **constants
+    )

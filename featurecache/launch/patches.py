@@ -32,4 +32,4 @@ def _patch_lightning(module: Any) -> None:
 
 
 def _read_defaults() -> None:
-    DEFAULTS.update({name: settings()[name] for name in ("device", "cache")})
+    DEFAULTS.update({name: settings()[name] for name in ("device", "cache", "log")})

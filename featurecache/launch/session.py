@@ -21,24 +21,26 @@ _SITE = Path(__file__).parent / "site"
 _passes: dict[int, list[EpochStats]] = {}  # by process, since a fork inherits its parent's
 
 
-def accelerate(*, device: str | None = None, cache: int | str | None = "auto") -> None:
+def accelerate(
+    *, device: str | None = None, cache: int | str | None = "auto", log: str | os.PathLike[str] | None = None
+) -> None:
     """From now on, DGL's and PyG's loaders are the drop-ins, here and in the processes started from here.
 
-    Call it before `from ... import DataLoader`. `device` and `cache` go to loaders that are given none.
+    Call it before `from ... import DataLoader`. The arguments go to loaders that are given none.
     """
     first = VARIABLE not in os.environ
     folder = tempfile.mkdtemp(prefix="featurecache-") if first else settings()["folder"]
-    os.environ.update(_environment(folder, device, cache))
+    os.environ.update(_environment(folder, device, cache, log))
     runpy.run_path(str(_SITE / "sitecustomize.py"))
     if first:
         atexit.register(_report, folder, os.getpid())
 
 
-def run(arguments: Sequence[str], device: str | None, cache: int | str | None) -> int:
+def run(arguments: Sequence[str], device: str | None, cache: int | str | None, log: Any) -> int:
     """Run Python with these arguments, accelerated, and return its exit status."""
     folder = tempfile.mkdtemp(prefix="featurecache-")
     child = subprocess.Popen(
-        [sys.executable, *arguments], env=os.environ | _environment(folder, device, cache)
+        [sys.executable, *arguments], env=os.environ | _environment(folder, device, cache, log)
     )
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the child as well
     signal.signal(signal.SIGTERM, lambda *_: child.terminate())
@@ -69,12 +71,19 @@ def tally(batches: Iterator[Any], stats: EpochStats) -> Iterator[Any]:
     return counted()
 
 
-def _environment(folder: str, device: str | None, cache: int | str | None) -> dict[str, str]:
+def _environment(folder: str, device: str | None, cache: int | str | None, log: Any) -> dict[str, str]:
     others = [
         path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path not in ("", str(_SITE))
     ]
     return {
-        VARIABLE: json.dumps({"folder": folder, "device": device and str(device), "cache": cache}),
+        VARIABLE: json.dumps(
+            {
+                "folder": folder,
+                "device": device and str(device),
+                "cache": cache,
+                "log": log and os.path.abspath(log),
+            }
+        ),
         "PYTHONPATH": os.pathsep.join([str(_SITE), *others]),
     }
 

@@ -1,4 +1,4 @@
-"""PyG's Lightning data modules, with our loaders. They pass `cache`, `policy`, `buckets` and `device` on."""
+"""PyG's Lightning modules, which pass `cache`, `policy`, `buckets`, `log` and `device` to our loaders."""
 
 from typing import Any
 

@@ -33,10 +33,10 @@ class _Loader(DropIn):
     def _seeds(self, sampler: NeighborSampler) -> tuple[ours.Graph, ours.Seeds]:
         raise NotImplementedError
 
-    def _begin(self, device: Any, cache: int | str | None, policy: str, buckets: bool) -> None:
+    def _begin(self, device: Any, cache: int | str | None, policy: str, buckets: bool, log: Any) -> None:
         device = DEFAULTS.get("device") if device is None else device
         self.device = None if device is None else resolve_device(device)
-        self._equip(self.device or torch.device("cpu"), cache, policy, buckets)
+        self._equip(self.device or torch.device("cpu"), cache, policy, buckets, log)
         if self._translated():
             self._translate()  # bad input fails here, before any batch
 
@@ -107,7 +107,7 @@ class _Loader(DropIn):
 
 
 class NodeLoader(_Loader, theirs.NodeLoader):
-    """Takes PyG's arguments, and `cache`, `policy`, `buckets` and `device`."""
+    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log` and `device`."""
 
     _base = theirs.NodeLoader
 
@@ -127,11 +127,12 @@ class NodeLoader(_Loader, theirs.NodeLoader):
         cache: int | str | None = "auto",
         policy: str = "lookahead",
         buckets: bool = False,
+        log: Any = None,
         **kwargs: Any,
     ) -> None:
         rest = (transform, transform_sampler_output, filter_per_worker, custom_cls, input_id)
         super().__init__(data, node_sampler, input_nodes, input_time, *rest, **kwargs)
-        self._begin(device, cache, policy, buckets)
+        self._begin(device, cache, policy, buckets, log)
 
     def _sampler(self) -> Any:
         return self.node_sampler
@@ -143,7 +144,7 @@ class NodeLoader(_Loader, theirs.NodeLoader):
 
 
 class LinkLoader(_Loader, theirs.LinkLoader):
-    """Takes PyG's arguments, and `cache`, `policy`, `buckets` and `device`."""
+    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log` and `device`."""
 
     _base = theirs.LinkLoader
 
@@ -166,13 +167,14 @@ class LinkLoader(_Loader, theirs.LinkLoader):
         cache: int | str | None = "auto",
         policy: str = "lookahead",
         buckets: bool = False,
+        log: Any = None,
         **kwargs: Any,
     ) -> None:
         links = (edge_label_index, edge_label, edge_label_time, neg_sampling, neg_sampling_ratio)
         rest = (transform, transform_sampler_output, filter_per_worker, custom_cls, input_id)
         super().__init__(data, link_sampler, *links, *rest, **kwargs)
         self.edge_label, self.edge_label_time, self.input_id = edge_label, edge_label_time, input_id
-        self._begin(device, cache, policy, buckets)
+        self._begin(device, cache, policy, buckets, log)
 
     def _sampler(self) -> Any:
         return self.link_sampler

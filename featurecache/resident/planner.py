@@ -7,15 +7,15 @@ import torch
 
 from ..cache.policies import Outlook, Uses, under_hand
 from ..fill import Lane
-from .kernels import BLOCK, launch, plan
+from .kernels import launch_flat, plan
 
 
 def mark(needs: torch.Tensor, ids: torch.Tensor, keep: int, add: int) -> None:
-    launch(plan.mark_kernel, len(ids), BLOCK, needs, ids, len(ids), keep, add, BLOCK=BLOCK)
+    launch_flat(plan.mark_kernel, len(ids), needs, ids, len(ids), keep, add)
 
 
 def _count(uses: torch.Tensor, ids: torch.Tensor) -> None:
-    launch(plan.count_kernel, len(ids), BLOCK, uses, ids, len(ids), BLOCK=BLOCK)
+    launch_flat(plan.count_kernel, len(ids), uses, ids, len(ids))
 
 
 class DevicePlanner:
@@ -39,27 +39,16 @@ class DevicePlanner:
         """Places, where 0 is a miss, and admissions from the assembled batch, where target -1 is none."""
         ids = batches[0]
         count, places = len(ids), torch.empty_like(ids, dtype=torch.int32)
-        launch(plan.look_up_kernel, count, BLOCK, self._directory, ids, count, places, misses, BLOCK=BLOCK)
+        launch_flat(plan.look_up_kernel, count, self._directory, ids, count, places, misses)
         start, held, offered = (
             self._by_recency(places) if self._recency else self._by_demand(batches, outlook)
         )
-        launch(plan.offer_kernel, count, BLOCK, self._directory, ids, count, offered, BLOCK=BLOCK)
+        launch_flat(plan.offer_kernel, count, self._directory, ids, count, offered)
         pairs = min(count, len(held))
         (low, slots), (high, origins) = held.sort(stable=True), offered.sort(stable=True, descending=True)
         targets = torch.where(high[:pairs] > low[:pairs], slots[:pairs] + start, -1).int()
         origins = origins[:pairs].int()
-        launch(
-            plan.commit_kernel,
-            pairs,
-            BLOCK,
-            self._directory,
-            self._owners,
-            ids,
-            targets,
-            origins,
-            pairs,
-            BLOCK=BLOCK,
-        )
+        launch_flat(plan.commit_kernel, pairs, self._directory, self._owners, ids, targets, origins, pairs)
         if self._recency:
             self._stamps.scatter_(0, targets.long() + 1, high[:pairs])
         return places, targets, origins
@@ -79,5 +68,5 @@ class DevicePlanner:
         scores = []
         for nodes in (self._owners[under], batches[0]):
             scores.append(torch.empty_like(nodes, dtype=torch.int16))
-            launch(plan.score_kernel, len(nodes), BLOCK, *demand, nodes, len(nodes), scores[-1], BLOCK=BLOCK)
+            launch_flat(plan.score_kernel, len(nodes), *demand, nodes, len(nodes), scores[-1])
         return under.start, scores[0], scores[1]

@@ -3,12 +3,10 @@
 import torch
 import triton
 
+from ..samplers import setting
 from ..stores import Table
 from .kernels import fill, launch
 from .memory import Pinned, allocation
-
-_TILE = 4096  # words in flight for each program
-_PROGRAMS = 32
 
 
 def readable(table: Table) -> bool:
@@ -35,19 +33,20 @@ def read(
         if (rows.address | rows.stride | rows.width) % d.itemsize == 0
     )
     width, stride = rows.width // dtype.itemsize, rows.stride // dtype.itemsize
-    words, usable = min(triton.next_power_of_2(width), _TILE), cached is not None and len(cached[0]) > 0
+    block = setting("fill.block")
+    words, usable = min(triton.next_power_of_2(width), block), cached is not None and len(cached[0]) > 0
     slots, places = cached if cached and usable else (out, ids)
     arguments = out.view(dtype), slots.view(dtype), table.pinned.at(rows.address, dtype), stride, ids, places
-    constants = {"CACHED": usable, "ROWS": _TILE // words, "WORDS": words}
+    constants = {"CACHED": usable, "ROWS": block // words, "WORDS": words, "num_warps": setting("fill.warps")}
     launch(
         fill.fill_kernel,
         len(out),
-        _TILE // words,
+        block // words,
         *arguments,
         len(ids),
         len(out),
         width,
-        most=_PROGRAMS,
+        most=setting("fill.programs"),
         **constants,
     )
     return out

@@ -19,13 +19,13 @@ from ..samplers import (
     Sample,
     hop_key,
     normal_quantiles,
+    setting,
     spell_out,
 )
 from .graph import DeviceGraph
-from .kernels import BLOCK, launch, pick, relabel
+from .kernels import launch, launch_flat, pick, relabel
 
 _HEADROOM = 1.25
-_TILE = 1024  # picks for each program
 _SCAN = 64  # edges of a node in each step
 
 
@@ -93,7 +93,7 @@ class DeviceSampler:
             nodes.append(torch.zeros(int(room[-1, kind]), dtype=torch.int64, device=lane.device))
             nodes[kind][: len(seeds)] = lane.send(seeds)
             first = labels[kind], nodes[kind], counts[kind], len(seeds)
-            launch(relabel.claim_kernel, len(seeds), BLOCK, *first, BASE=0, BLOCK=BLOCK)
+            launch_flat(relabel.claim_kernel, len(seeds), *first, BASE=0)
         bans = {number: lane.send(excluded.pairs()) for number, excluded in request.excluded.items()}
         for hop in range(len(room) - 1):
             counts[:, hop + 1].copy_(counts[:, hop])
@@ -141,18 +141,19 @@ class DeviceSampler:
             arguments.append(indptr if self._quantiles is None else self._quantiles)
         else:
             kernel, picks = pick.floyd_kernel, triton.next_power_of_2(max(widest, 2))
-        constants |= {"ROWS": _TILE // picks, "PICKS": picks}
-        launch(kernel, count, _TILE // picks, *arguments, WRITE=False, **constants)
+        rows = setting("pick.block") // picks
+        constants |= {"ROWS": rows, "PICKS": picks, "num_warps": setting("pick.warps")}
+        launch(kernel, count, rows, *arguments, WRITE=False, **constants)
         indptr.cumsum_(0)
-        launch(kernel, count, _TILE // picks, *arguments, WRITE=True, **constants)
+        launch(kernel, count, rows, *arguments, WRITE=True, **constants)
         return Edges(indptr, sources, ids)
 
 
 def _relabel(edges: Any, labels: torch.Tensor, nodes: torch.Tensor, count: torch.Tensor) -> None:
     room, ranks = len(edges.indices), torch.empty_like(edges.indices)
     ids = labels, edges.indices, edges.indptr[-1:], room
-    launch(relabel.claim_kernel, room, BLOCK, *ids, BASE=relabel.CLAIMED, BLOCK=BLOCK)
-    launch(relabel.flag_kernel, room, BLOCK, *ids, ranks, BLOCK=BLOCK)
-    launch(relabel.assign_kernel, room, BLOCK, *ids, ranks.cumsum_(0), count, nodes, len(nodes), BLOCK=BLOCK)
-    launch(relabel.label_kernel, room, BLOCK, *ids, BLOCK=BLOCK)
+    launch_flat(relabel.claim_kernel, room, *ids, BASE=relabel.CLAIMED)
+    launch_flat(relabel.flag_kernel, room, *ids, ranks)
+    launch_flat(relabel.assign_kernel, room, *ids, ranks.cumsum_(0), count, nodes, len(nodes))
+    launch_flat(relabel.label_kernel, room, *ids)
     count += ranks[-1:]

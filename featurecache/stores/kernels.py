@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..samplers import copy_bytes, fence, helper, kernel, prefetch_address, stream_16_bytes
+from ..samplers import copy_bytes, fence, helper, kernel, prefetch_address, stream_16_bytes, tuned
 
 LINE = 64
-LINES_AHEAD = 96
 LINES_PER_ROW = 16  # the hardware's own prefetcher follows longer rows
-STREAM_FROM = 8 << 20  # a smaller output is better left in the CPU's cache
+
+_lines_ahead = tuned("gather.prefetch")
+_stream_from = tuned("gather.stream_from")  # a smaller output is better left in the CPU's cache
 
 
 class Rows(NamedTuple):
@@ -22,7 +23,7 @@ class Rows(NamedTuple):
 
 @helper
 def rows_ahead(width: int) -> int:
-    return LINES_AHEAD // min(width // LINE + 1, LINES_PER_ROW)
+    return _lines_ahead() // min(width // LINE + 1, LINES_PER_ROW)
 
 
 @helper
@@ -35,7 +36,7 @@ def prefetch_row(address: int, width: int) -> None:
 @helper
 def streams(out: Rows, count: int) -> bool:
     """Whether to write past the CPU's cache, which saves reading the lines that are overwritten."""
-    return count * out.width >= STREAM_FROM and (out.address | out.width) % 16 == 0
+    return count * out.width >= _stream_from() and (out.address | out.width) % 16 == 0
 
 
 @helper

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .jit import kernel, prefetch
+from .jit import kernel, prefetch, tuned
 from .pick import Edges
 
-AHEAD = 16
+distance = tuned("build.prefetch")
 
 
 @kernel
@@ -14,7 +14,7 @@ def count_kernel(targets: np.ndarray, counts: np.ndarray) -> bool:
     last = len(targets) - 1
     ordered = True
     for i in range(len(targets)):
-        prefetch(counts, targets[min(i + AHEAD, last)])
+        prefetch(counts, targets[min(i + distance(), last)])
         counts[targets[i]] += 1
         ordered &= targets[i] <= targets[min(i + 1, last)]
     return ordered
@@ -25,8 +25,8 @@ def place_kernel(sources: np.ndarray, targets: np.ndarray, cursor: np.ndarray, p
     """A stable counting sort into `pairs`, which interleaves each edge's source and id."""
     last = len(targets) - 1
     for i in range(len(targets)):
-        prefetch(cursor, targets[min(i + 2 * AHEAD, last)])
-        prefetch(pairs, 2 * cursor[targets[min(i + AHEAD, last)]])
+        prefetch(cursor, targets[min(i + 2 * distance(), last)])
+        prefetch(pairs, 2 * cursor[targets[min(i + distance(), last)]])
         position = cursor[targets[i]]
         cursor[targets[i]] = position + 1
         pairs[2 * position] = sources[i]

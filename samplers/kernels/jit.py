@@ -9,6 +9,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ..tuning import symbol
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _I32, _I64, _I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
@@ -35,6 +37,21 @@ def helper(function: F) -> F:
 
 def _instruction(define: Callable[..., Any]) -> Callable[..., Any]:
     return intrinsic(define)
+
+
+def tuned(name: str) -> Callable[[], int]:
+    """A function with which kernels read a setting."""
+    linked = symbol(name)
+
+    def read(_: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = builder.load(context.get_c_value(builder, _I64, linked))
+            value.set_metadata("invariant.load", builder.module.add_metadata([]))
+            return value
+
+        return types.int64(), emit
+
+    return _instruction(read)
 
 
 def _emit_prefetch(builder: Any, pointer: Any) -> None:

@@ -1,6 +1,6 @@
 """Choose which edges of each destination to keep, and read them.
 
-Reading a picked edge is a cache miss. So `keep` only starts the load, and finishes the pick made `LAG`
+Reading a picked edge is a cache miss. So `keep` only starts the load, and finishes the pick made `lag`
 picks earlier: the waiting then overlaps the arithmetic of choosing.
 """
 
@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import helper, kernel, prefetch, select
+from .jit import helper, kernel, prefetch, select, tuned
 from .rng import below, draw
 
-AHEAD = 32
-LAG = 96
+distance = tuned("sample.prefetch")
+lag = tuned("sample.lag")
 
 
 class Adjacency(NamedTuple):
@@ -59,13 +59,13 @@ def keep(graph: Adjacency, out: Edges, at: int, position: int) -> None:
     prefetch(graph.indices, position)
     if len(graph.edge_ids):  # in the same cache line, unless they are a user's own array
         prefetch(graph.edge_ids, position)
-    if at >= LAG:
-        _read(graph, out, at - LAG)
+    if at >= lag():
+        _read(graph, out, at - lag())
 
 
 @helper
 def flush(graph: Adjacency, out: Edges, total: int) -> None:
-    for at in range(max(total - LAG, 0), total):
+    for at in range(max(total - lag(), 0), total):
         _read(graph, out, at)
 
 
@@ -75,7 +75,7 @@ def span_kernel(indptr: np.ndarray, spans: Spans) -> None:
     nodes, starts, degrees = spans
     last = len(nodes) - 1
     for i in range(len(nodes)):
-        prefetch(indptr, nodes[min(i + AHEAD, last)])
+        prefetch(indptr, nodes[min(i + distance(), last)])
         starts[i] = indptr[nodes[i]]
         degrees[i] = indptr[nodes[i] + 1] - starts[i]
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import helper, kernel, prefetch, select
+from .jit import helper, kernel, prefetch, select, tuned
 from .pick import Edges
 from .rng import below, draw
 
-AHEAD = 64
+distance = tuned("relabel.prefetch")
 
 
 class Labels(NamedTuple):
@@ -38,7 +38,7 @@ def relabel_kernel(labels: Labels, count: int, neighbors: np.ndarray) -> int:
     of, base, nodes = labels
     last = len(neighbors) - 1
     for i in range(len(neighbors)):
-        prefetch(of, neighbors[np.uint64(min(i + AHEAD, last))])
+        prefetch(of, neighbors[np.uint64(min(i + distance(), last))])
         node = neighbors[i]
         label = of[np.uint64(node)] - base
         new = label < 0
@@ -90,7 +90,7 @@ def disjoint_kernel(members: Members, count: int, roots: np.ndarray, edges: Edge
         for at in range(edges.indptr[i], edges.indptr[i + 1]):
             owners[np.uint64(at)] = roots[i]
     for i in range(len(neighbors)):
-        soon = np.uint64(min(i + AHEAD, len(neighbors) - 1))
+        soon = np.uint64(min(i + distance(), len(neighbors) - 1))
         prefetch(members.slots, _home(members, owners[soon], neighbors[soon]))
         slot = np.uint64(_find(members, owners[i], neighbors[i]))
         if members.slots[slot] == 0:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import helper, kernel, prefetch, trailing_zeros
+from .jit import helper, kernel, prefetch, trailing_zeros, tuned
 from .pick import Adjacency, Edges, Spans, flush, keep
 
-AHEAD = 6
+distance = tuned("scan.prefetch")
 STEP = 32  # edges are flagged in whole steps, so `sources` and the scratch need this many spare elements
 MANTISSA = 8  # bits of a probability's mantissa that index the table of normal quantiles
 ONE = 1 << 14  # the fixed point of `Variates.shares`
@@ -57,7 +57,7 @@ def _bin(bits: np.uint32) -> np.uint32:
 
 @helper
 def _look_ahead(scan: Scan, spans: Spans, i: int) -> None:
-    soon = min(i + AHEAD, len(spans.nodes) - 1)
+    soon = min(i + distance(), len(spans.nodes) - 1)
     for offset in range(0, min(spans.degrees[soon] + 15, 256), 16):
         prefetch(scan.sources, spans.starts[soon] + offset)
 

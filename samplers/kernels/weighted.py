@@ -7,7 +7,7 @@ A draw is then a binary search, and no step visits all of a hub's edges.
 import numpy as np
 
 from .jit import helper, kernel, prefetch
-from .pick import AHEAD, Adjacency, Edges, Spans, flush, keep
+from .pick import Adjacency, Edges, Spans, distance, flush, keep
 from .rng import draw, fraction
 from .search import halve
 
@@ -32,7 +32,7 @@ def propose_kernel(tails: np.ndarray, spans: Spans, key: int, out: Edges, limits
     """Set up a search for each pick, with the starts in `out.edge_ids` and the lengths in `out.indices`."""
     last = len(spans.nodes) - 1
     for i in range(len(spans.nodes)):
-        prefetch(tails, spans.starts[min(i + AHEAD, last)])
+        prefetch(tails, spans.starts[min(i + distance(), last)])
         stream = draw(key, spans.nodes[i])
         for at in range(out.indptr[i], out.indptr[i + 1]):
             limits[at] = _limit(tails[spans.starts[i]], draw(stream, at - out.indptr[i]))

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
 
 import featurecache as fc
+from featurecache.samplers import tuning
 from tests.helpers import (
     BY,
     CITES,
@@ -197,11 +198,11 @@ def test_breaks_errors_and_two_iterators_spoil_nothing(monkeypatch):
     loader = resident(x, sampler=fc.NeighborSampler([3]), cache=20, buckets=True)
     for module in (planner, sampler):
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            launch = module.launch
+            launch = module.launch_flat
             failing = ("commit", "assign")
             patch.setattr(
                 module,
-                "launch",
+                "launch_flat",
                 lambda k, *a, go=launch, bad=failing, **o: (
                     go(k, *a, **o) or (k.fn.__name__.startswith(bad) and 1 / 0)
                 ),
@@ -262,9 +263,6 @@ def test_nothing_waits_for_the_device_and_counts_are_read_in_the_background(monk
 def test_programs_may_run_in_any_order(monkeypatch, sampler):
     from triton.runtime.interpreter import GridExecutor, interpreter_builder
 
-    from featurecache.resident import planner, reading
-    from featurecache.resident import sampler as sampling
-
     rng, orders, shuffled = np.random.default_rng(0), [], set()
     call, set_index = GridExecutor.__call__, interpreter_builder.set_grid_idx
 
@@ -276,9 +274,8 @@ def test_programs_may_run_in_any_order(monkeypatch, sampler):
 
     monkeypatch.setattr(GridExecutor, "__call__", shuffle)
     monkeypatch.setattr(interpreter_builder, "set_grid_idx", lambda x, y, z: set_index(orders[-1][x], y, z))
-    for module, name, size in ((planner, "BLOCK", 32), (sampling, "BLOCK", 64), (reading, "_TILE", 256)):
-        monkeypatch.setattr(module, name, size)
-    same(table(), seeds=[*range(35), *range(35)] * 2, sampler=sampler, batch_size=70, cache=100)
+    with tuning.trying({"index.block": 32, "fill.block": 256}):
+        same(table(), seeds=[*range(35), *range(35)] * 2, sampler=sampler, batch_size=70, cache=100)
     picking = "scan" if isinstance(sampler, fc.LaborSampler) else "floyd"
     assert shuffled == {
         picking,

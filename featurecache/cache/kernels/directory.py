@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...samplers import kernel, prefetch, select
+from ...samplers import kernel, prefetch, select, tuned
 
-AHEAD = 48
+distance = tuned("plan.prefetch")
 
 
 class Directory(NamedTuple):
@@ -32,7 +32,7 @@ def look_up_kernel(directory: Directory, ids: np.ndarray, places: np.ndarray, mi
     """Find each id's place and list the distinct misses, which stay staged until `commit_kernel`."""
     last, count = len(ids) - 1, 0
     for i in range(len(ids)):
-        prefetch(directory.places, ids[np.uint64(min(i + AHEAD, last))])
+        prefetch(directory.places, ids[np.uint64(min(i + distance(), last))])
         node = ids[i]
         place = directory.places[np.uint64(node)]
         new = place == 0
@@ -48,12 +48,12 @@ def commit_kernel(directory: Directory, missed: np.ndarray, moves: Moves) -> Non
     places, owners = directory
     last = len(missed) - 1
     for i in range(len(missed)):
-        prefetch(places, missed[np.uint64(min(i + AHEAD, last))])
+        prefetch(places, missed[np.uint64(min(i + distance(), last))])
         places[np.uint64(missed[i])] = 0
     last = len(moves.targets) - 1
     for i in range(len(moves.targets)):
-        soon = min(i + AHEAD, last)
-        prefetch(owners, moves.targets[min(i + 2 * AHEAD, last)])
+        soon = min(i + distance(), last)
+        prefetch(owners, moves.targets[min(i + 2 * distance(), last)])
         prefetch(places, owners[moves.targets[soon]])
         prefetch(places, missed[moves.origins[soon]])
         slot, node = moves.targets[i], missed[moves.origins[i]]

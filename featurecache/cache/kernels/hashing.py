@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...samplers import helper, kernel, prefetch
+from ...samplers import helper, kernel, prefetch, tuned
 from .directory import Moves
 from .recency import USED, Recency, claim, touch
 
-AHEAD = 16
+distance = tuned("keyed.prefetch")
 _FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -59,7 +59,7 @@ def _remove(index: Index, key: int) -> None:
 def find_kernel(index: Index, keys: np.ndarray, places: np.ndarray) -> None:
     last = len(keys) - 1
     for i in range(len(keys)):
-        prefetch(index.cells, _home(index, keys[min(i + AHEAD, last)]))
+        prefetch(index.cells, _home(index, keys[min(i + distance(), last)]))
         places[i] = index.cells[_find(index, keys[i]) + 1]
 
 
@@ -68,7 +68,7 @@ def insert_kernel(index: Index, order: Recency, keys: np.ndarray, moves: Moves) 
     """Insert the keys one after another, and list the writes that last. Returns their number."""
     last = len(keys) - 1
     for i in range(len(keys)):
-        prefetch(index.cells, _home(index, keys[min(i + AHEAD, last)]))
+        prefetch(index.cells, _home(index, keys[min(i + distance(), last)]))
         place = moves.targets[i : i + 1]
         place[0] = index.cells[_find(index, keys[i]) + 1]
         if place[0] > 0:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...samplers import helper, kernel, prefetch
-from .directory import AHEAD, Moves
+from .directory import Moves, distance
 
 HEAD, TAIL, USED = range(3)
 
@@ -36,7 +36,7 @@ def _pop(order: Recency, count: int, out: np.ndarray) -> None:
     log, latest, ends = order
     at, found = ends[HEAD], 0
     while found < count:
-        prefetch(latest, log[np.uint64(min(at + AHEAD, len(log) - 1))])
+        prefetch(latest, log[np.uint64(min(at + distance(), len(log) - 1))])
         place = out[np.uint64(found)] = log[np.uint64(at)]
         found += latest[np.uint64(place)] == at
         at += 1
@@ -48,7 +48,7 @@ def _push(order: Recency, places: np.ndarray) -> None:
     log, latest, ends = order
     at, last = ends[TAIL], len(places) - 1
     for i in range(len(places)):
-        prefetch(latest, max(places[np.uint64(min(i + AHEAD, last))], 0))
+        prefetch(latest, max(places[np.uint64(min(i + distance(), last))], 0))
         place = log[np.uint64(at)] = max(places[i], 0)
         latest[np.uint64(place)] = at
         at += place > 0

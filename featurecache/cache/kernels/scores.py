@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...samplers import helper, kernel, prefetch
-from .directory import AHEAD, Moves
+from .directory import Moves, distance
 
 WINDOW = 8  # batches of lookahead: one bit each
 MOST_USES = 254 - WINDOW  # 0 is a free slot, and the top scores are for rows that the window needs
@@ -31,7 +31,7 @@ class Contest(NamedTuple):
 def count_kernel(uses: np.ndarray, ids: np.ndarray) -> None:
     last = len(ids) - 1
     for i in range(len(ids)):
-        prefetch(uses, ids[np.uint64(min(i + AHEAD, last))])
+        prefetch(uses, ids[np.uint64(min(i + distance(), last))])
         uses[np.uint64(ids[i])] = min(uses[np.uint64(ids[i])] + 1, MOST_USES)
 
 
@@ -39,7 +39,7 @@ def count_kernel(uses: np.ndarray, ids: np.ndarray) -> None:
 def mark_kernel(needs: np.ndarray, ids: np.ndarray, keep: int, add: int) -> None:
     last = len(ids) - 1
     for i in range(len(ids)):
-        prefetch(needs, ids[np.uint64(min(i + AHEAD, last))])
+        prefetch(needs, ids[np.uint64(min(i + distance(), last))])
         needs[np.uint64(ids[i])] = needs[np.uint64(ids[i])] & keep | add
 
 
@@ -47,7 +47,7 @@ def mark_kernel(needs: np.ndarray, ids: np.ndarray, keep: int, add: int) -> None
 def _score(demand: Demand, nodes: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> None:
     last = len(nodes) - 1
     for i in range(len(nodes)):
-        soon = nodes[np.uint64(min(i + AHEAD, last))]
+        soon = nodes[np.uint64(min(i + distance(), last))]
         prefetch(demand.uses, soon)
         prefetch(demand.needs, soon)
         node, score = np.uint64(nodes[i]), 0

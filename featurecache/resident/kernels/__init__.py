@@ -5,7 +5,7 @@ from typing import Any
 
 import triton
 
-BLOCK = 1024
+from ...samplers import setting
 
 _launching = threading.Lock()  # Triton's interpreter keeps its state in globals
 
@@ -16,3 +16,9 @@ def launch(kernel: Any, items: int, each: int, *args: Any, most: int | None = No
     if programs:
         with _launching:
             kernel[(min(programs, most or programs),)](*args, **constants)
+
+
+def launch_flat(kernel: Any, items: int, *args: Any, **constants: Any) -> None:
+    """Launch a kernel whose programs each take a `BLOCK` of a list."""
+    block = setting("index.block")
+    launch(kernel, items, block, *args, BLOCK=block, num_warps=setting("index.warps"), **constants)

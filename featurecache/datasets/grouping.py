@@ -1,0 +1,52 @@
+"""Group any number of edges by target, on disk, with memory for the nodes and one piece of the edges."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..samplers import folder, index_dtype, kernel, prefetch, tuned
+from . import source
+
+_distance = tuned("build.prefetch")
+
+
+def write_relation(
+    files: tuple[Path, Path], edges: source.Edges, sizes: tuple[int, int], scratch: Path
+) -> None:
+    """Write checked edges as `Graph.open` reads them. An edge's id is its place in `edges`."""
+    indptr, spool, narrow = np.zeros(sizes[1] + 1, np.int64), scratch / "spool", index_dtype(max(sizes))
+    with spool.open("wb") as file:
+        for sources, targets in edges:
+            _take_places(targets.astype(np.int64), indptr[1:], np.empty(len(targets), np.int64))
+            np.stack([sources, targets], 1, dtype=narrow).tofile(file)
+    np.save(files[0], np.cumsum(indptr, out=indptr))
+    total, size = int(indptr[-1]), source.PIECE
+    dtype = index_dtype(max(sizes[0], total))
+    # An edge goes to the part that holds its final place, so a hub makes no part larger.
+    with spool.open("rb") as file:
+        for first in range(0, total, size):
+            pairs = np.fromfile(file, narrow, 2 * size).reshape(-1, 2)
+            _take_places(pairs[:, 1].astype(np.int64), indptr, places := np.empty(len(pairs), np.int64))
+            parts = (places // size).astype(np.min_scalar_type(total // size))
+            order, counts = np.argsort(parts, kind="stable"), np.bincount(parts)
+            rows = np.stack([places[order] % size, pairs[order, 0], first + order], 1, dtype=dtype)
+            for number, part in enumerate(np.split(rows, np.cumsum(counts)[:-1])):
+                if len(part):
+                    with (scratch / f"part.{number}").open("ab") as out:
+                        part.tofile(out)
+    spool.unlink()
+    with folder.array_file(files[1], dtype, (total, 2)) as out:
+        for number in range(-(-total // size)):
+            rows = np.fromfile(path := scratch / f"part.{number}", dtype).reshape(-1, 3)
+            placed = np.empty((len(rows), 2), dtype)
+            placed[rows[:, 0]] = rows[:, 1:]
+            placed.tofile(out)
+            path.unlink()
+
+
+@kernel
+def _take_places(targets: np.ndarray, cursors: np.ndarray, places: np.ndarray) -> None:
+    for i in range(len(targets)):
+        prefetch(cursors, targets[min(i + _distance(), len(targets) - 1)])
+        places[i] = cursors[targets[i]]
+        cursors[targets[i]] += 1
