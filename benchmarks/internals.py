@@ -13,7 +13,7 @@ import psutil
 import torch
 
 import featurecache as fc
-from featurecache.cache.policies import POLICIES, Outlook, new_planner
+from featurecache.planning.policies import POLICIES, Outlook, new_planner
 
 from . import workloads
 from .workloads import Workload

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from .buckets import Buckets, Shape
-from .cache import POLICIES, Answer, FeatureCache, Outlook, Query
+from .cache import Answer, FeatureCache, Query
 from .fill import Lane, sum_dtype
 from .packing import Packer, Sender
+from .planning import POLICIES, Outlook
 from .reduction import Reduction, reduce_in_torch, reduce_on_host, reductions
 from .samplers import Sample
 from .stats import Counts, Feature

@@ -11,7 +11,7 @@ import torch
 from dgl.graphbolt import Feature
 
 from .cache import GPUFeatureCache
-from .cache.sizing import MOST_SLOTS
+from .planning.sizing import MOST_SLOTS
 from .samplers import as_count
 
 _KEY_BITS = 40  # for a row's id. The bits above say whose row it is, so that features can share a cache

@@ -13,11 +13,12 @@ from typing import Any
 import torch
 
 from .buckets import Buckets
-from .cache import POLICIES, Budget, FeatureCache, Need, check_policy
+from .cache import FeatureCache
 from .fill import lane_for
 from .filler import Filler
 from .logs.recorder import Recorder
 from .packing import Packer
+from .planning import POLICIES, Budget, Need, check_policy
 from .samplers import Epoch, Request, Sample, Schedule, as_count, setting
 from .stats import EpochStats, Record, Stats
 from .stores import Column, Source, Tables, current_tables
@@ -147,7 +148,7 @@ class Pipeline:
                 ending.callback(recorder.flush)
             hosts = HostCaches(self._host_caches, job.packer.graph.sizes)
             filler = job.filler(job.packer, self.lane, workers, buckets, hosts, job.length)
-            samples = (workers.sampling.submit(_timed, task) for task in job.tasks)
+            samples = (workers.sampling.submit(self._sample, job, task) for task in job.tasks)
             fills = (
                 filler.submit(window, self.tables(job.sources()), self._current_cache(job))
                 for window in windows(samples, lookahead + workers.samples_ahead)
@@ -166,11 +167,18 @@ class Pipeline:
                 self.stats.record(record)
                 if recorder:
                     recorder.add(record, number, (self._cached, threads), describe)
-                    if recorder.tracing and job.filler is Filler:
-                        recorder.trace(number, job.length, filled.real.nodes, job.packer.graph.sizes)
+                    if filled.real.traced is not None:
+                        recorder.trace(number, job.length, filled.real.traced, job.packer.graph.sizes)
                 yield batch
                 asked = perf_counter()
                 step = asked - given
+
+    def _sample(self, job: Job, task: Callable[[], Sample]) -> Sample:
+        start, sample = perf_counter(), task()
+        sample.seconds += perf_counter() - start
+        if self._recorder and job.filler is Filler:  # other fillers' ids are not on the host
+            sample.traced = self._recorder.keep(sample.nodes, sum(self._typical_nodes))
+        return sample
 
     def _cacheable(self, filler: type[Filler] = Filler) -> Tables:
         return {column: table for column, table in self._tables.items() if filler.cacheable(column, table)}
@@ -250,10 +258,3 @@ class Pipeline:
         return (
             f"device='{self.device}', cache: {cache}, buckets={buckets}, miss_rate={self.stats.miss_rate:.3f}"
         )
-
-
-def _timed(task: Callable[[], Sample]) -> Sample:
-    start = perf_counter()
-    sample = task()
-    sample.seconds += perf_counter() - start
-    return sample

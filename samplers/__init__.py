@@ -20,6 +20,7 @@ from .kernels.jit import (
     prefetch_address,
     select,
     stream_16_bytes,
+    trailing_zeros,
     tuned,
 )
 from .kernels.pick import Edges
@@ -90,6 +91,7 @@ __all__ = [
     "setting",
     "spell_out",
     "stream_16_bytes",
+    "trailing_zeros",
     "tuned",
     "tuning",
 ]

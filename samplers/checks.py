@@ -1,15 +1,15 @@
 """The door: kernels check no bounds, so every id from a user passes through here once."""
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
-import torch
 
 
 def as_array(value: Any) -> np.ndarray:
     """A tensor on any device, an array or a sequence as an array, without a copy where possible."""
-    if isinstance(value, torch.Tensor):
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         value = value.detach().cpu()
         return (value.float() if value.dtype == torch.bfloat16 else value).numpy()
     if isinstance(value, range):

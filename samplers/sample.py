@@ -60,6 +60,7 @@ class Sample:
     hops: list[list[Edges]]
     roots: list[np.ndarray] | None = None
     seconds: float = 0.0  # that it took
+    traced: np.ndarray | None = field(default=None, kw_only=True)  # what a log keeps of its nodes
 
 
 class Sampler:

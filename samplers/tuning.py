@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from llvmlite import binding
 
 FORMAT = 1
@@ -67,6 +66,8 @@ def architecture(name: str) -> str:
     """That of the processor which a setting is for, such as "x86_64-znver5" or "sm_90"."""
     if name in DEFAULTS["cpu"]:
         return f"{platform.machine()}-{binding.get_host_cpu_name()}"
+    import torch
+
     return "sm_{}{}".format(*torch.cuda.get_device_capability()) if torch.cuda.is_available() else "no GPU"
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from ..fill import Lane
-from .kernels.directory import Moves
-from .kernels.hashing import find_kernel, insert_kernel, new_index
-from .kernels.recency import new_recency, touch_kernel
+from ..planning.kernels.directory import Moves
+from ..planning.kernels.hashing import find_kernel, insert_kernel, new_index
+from ..planning.kernels.recency import new_recency, touch_kernel
 
 
 class HostIndex:

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from ..fill import lane_for, resolve_device
+from ..planning.sizing import MOST_SLOTS
 from ..routes import check_route
 from ..samplers import as_count
 from ..stores import as_bytes, from_bytes
 from .indexes import DeviceIndex, HostIndex
-from .sizing import MOST_SLOTS
 
 T = TypeVar("T")
 Found = tuple[torch.Tensor, torch.Tensor, torch.Tensor]

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from ..fill import Lane
+from ..planning.policies import Outlook, Plan, Planner, new_planner, worth_rereading
+from ..planning.sizing import Budget, Need, automatic, divide
 from ..reduction import Reduction
 from ..stores import Column, Table, Tables
 from ..workers import Turn, Turns
-from .policies import Outlook, Plan, Planner, new_planner, worth_rereading
-from .sizing import Budget, Need, automatic, divide
 
 Stage = Callable[[Table, np.ndarray], torch.Tensor]
 

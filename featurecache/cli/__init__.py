@@ -10,7 +10,7 @@ _EXTRAS = {"plotly": "dashboard", "pyarrow": "data"}
 
 
 def cache_size(text: str) -> int | str | None:
-    from ..cache import Budget
+    from ..planning import Budget
 
     size = int(text) if text.isdecimal() else None if text.lower() == "none" else text
     try:

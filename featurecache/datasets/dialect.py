@@ -55,7 +55,9 @@ def dialect_of(lines: Lines, reading: Reading) -> Dialect:
     integers = reading.ids != "names" if reading.ids else _mostly(ids, WHOLE)
     for at, row in enumerate(body if not reading.ids else (), first + bool(header)):
         if any(
-            re.fullmatch(r"\d([.,]\d+)?E\+\d+|\d{1,3}([.,]\d{3})+", row[c]) for c in columns if c < len(row)
+            re.fullmatch(r"\d([.,]\d+)?E\+\d+|\d{1,3}([.,'\s]\d{3})+", row[c])
+            for c in columns
+            if c < len(row)
         ):
             raise lines.error(
                 at, "has an id that a spreadsheet has formatted: save it plainly, or pass --ids names"

@@ -107,8 +107,10 @@ def _without_comments(lines: Lines, comment: str | None, marked: list[Lines]) ->
 def _check_marked(marked: list[Lines], dialect: Dialect) -> None:
     while marked:
         lines = marked.pop(0)
-        at = pc.index(pc.match_substring(lines.text, dialect.separator), True).as_py()
-        if at >= 0 and not dialect.integers:
+        separator = r"\s+" if dialect.separator == " " else f"\\Q{dialect.separator}\\E"
+        # Among integers, that is a cell such as a spreadsheet's "#N/A".
+        like_an_edge = rf'^\S+?{separator}"?\s*\d+\b' if dialect.integers else separator
+        if (at := pc.index(pc.match_substring_regex(lines.text, like_an_edge), True).as_py()) >= 0:
             raise lines.error(
                 at, "could be a comment or an edge: pass --comment '#', or --comment '' for none"
             )

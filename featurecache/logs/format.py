@@ -30,7 +30,8 @@ class Traced(NamedTuple):
 
 
 def header_line(header: Header) -> bytes:
-    return json.dumps({"format": FORMAT, **header}, default=str).encode() + b"\n"
+    line = json.dumps({"format": FORMAT, **header}, default=str).encode()
+    return line + b" " * (7 - len(line) % 8) + b"\n"  # so that the numbers are aligned
 
 
 def read_batches(path: Path) -> tuple[Header, np.ndarray] | None:
@@ -63,4 +64,7 @@ def _read(path: Path, dtype: str) -> tuple[Header, np.ndarray] | None:
         header = json.loads(line)
         if header["format"] != FORMAT:
             raise ValueError(f"it has format {header['format']!r}, and this release reads {FORMAT}")
-        return header, np.fromfile(file, dtype)
+        count = (path.stat().st_size - len(line)) // np.dtype(dtype).itemsize
+        return header, np.asarray(np.memmap(file, dtype, "r", len(line), (count,))) if count else np.empty(
+            0, dtype
+        )

@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from ..ranks import place
-from ..samplers import helper
+from ..samplers import helper, trailing_zeros
 from ..stats import Counts, Feature, Record
 from .format import COUNTS, FIELDS, SCRAMBLE, Header, header_line
 
 _FLUSH_SECONDS = 0.5
-_TRACED_IDS = 4096  # for each batch
-_MOST_BATCHES, _MOST_IDS = 1024, 1 << 21  # in a trace
+_TRACED_IDS = 2048  # for each batch
+_MOST_BATCHES, _MOST_IDS = 512, 1 << 20  # in a trace
 _NONE = Counts()
 
 
 class Recorder:
-    """Called on the training thread. It holds no file open, so it is safe to fork and to kill."""
+    """It holds no file open, so it is safe to fork and to kill."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._folder = Path(folder).absolute()
@@ -51,23 +51,28 @@ class Recorder:
         if abs(now - self._flushed) > _FLUSH_SECONDS:
             self.flush()
 
-    @property
-    def tracing(self) -> bool:
-        return self._traced < _MOST_BATCHES and self._traced_ids < _MOST_IDS
+    def keep(self, nodes: Sequence[np.ndarray], typical: float) -> np.ndarray | None:
+        """A fixed sample of the nodes, from which other caches' misses can be worked out.
 
-    def trace(self, number: int, length: int, nodes: Sequence[np.ndarray], sizes: Sequence[int]) -> None:
-        """Keep a fixed sample of the graph's nodes, from which other caches' misses can be worked out."""
-        parts = self._pending.setdefault(f"{self._name}.trace", [])
-        if not self._traced:
-            self._limit = min(2**32 * _TRACED_IDS // max(sum(map(len, nodes)), 1), 2**32)
-            parts.append(header_line({"nodes": sizes, "limit": self._limit}))
+        Called by the thread that has just sampled them, while they are in its CPU's cache.
+        """
+        if self._traced >= _MOST_BATCHES or self._traced_ids >= _MOST_IDS:
+            return None
+        self._limit = self._limit or min(int(2**32 * _TRACED_IDS / max(typical, 1)), 2**32)
         out, at = np.empty(2 + len(nodes) + sum(map(len, nodes)), "<u4"), 2 + len(nodes)
-        out[0], out[1] = number, length
         for kind, ids in enumerate(nodes):
             out[2 + kind] = count = _keep(ids, self._limit, out[at:])
             at += count
-        parts.append(out[:at].tobytes())
-        self._traced, self._traced_ids = self._traced + 1, self._traced_ids + at
+        return out[:at]
+
+    def trace(self, number: int, length: int, kept: np.ndarray, sizes: Sequence[int]) -> None:
+        if self._traced < _MOST_BATCHES and self._traced_ids < _MOST_IDS:
+            parts = self._pending.setdefault(f"{self._name}.trace", [])
+            if not self._traced:
+                parts.append(header_line({"nodes": sizes, "limit": self._limit}))
+            kept[0], kept[1] = number, length
+            parts.append(kept.tobytes())
+            self._traced, self._traced_ids = self._traced + 1, self._traced_ids + len(kept)
 
     def flush(self) -> None:
         self._flushed = time.time()
@@ -95,9 +100,11 @@ class Recorder:
 @helper
 def _keep(ids: np.ndarray, limit: int, out: np.ndarray) -> int:
     count = 0
-    for i in range(len(ids)):
-        scrambled = (ids[i] + 1) * SCRAMBLE & 0xFFFFFFFF
-        if scrambled < limit:
-            out[count] = scrambled
-            count += 1
+    for first in range(0, len(ids), 64):
+        block, bits = ids[first : first + 64], np.uint64(0)
+        for i in range(len(block)):  # the compiler vectorises this loop
+            bits |= np.uint64(np.uint32((block[i] + 1) * SCRAMBLE) <= np.uint32(limit - 1)) << np.uint64(i)
+        while bits:
+            out[count] = (block[trailing_zeros(bits)] + 1) * SCRAMBLE
+            count, bits = count + 1, bits & (bits - np.uint64(1))
     return count

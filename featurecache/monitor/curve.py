@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..cache.policies import POLICIES, Outlook, new_planner, worth_rereading
-from ..cache.sizing import Budget, Need, divide
 from ..logs.format import read_trace
+from ..planning.policies import POLICIES, Outlook, new_planner, worth_rereading
+from ..planning.sizing import Budget, Need, divide
 from .runs import Run
 
 SHARES = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)

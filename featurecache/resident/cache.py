@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from ..cache import FeatureCache, Outlook, Query
+from ..cache import FeatureCache, Query
 from ..cache.store import Answer, Stage
+from ..planning import Outlook
 from .planner import DevicePlanner, mark
 from .reading import read
 

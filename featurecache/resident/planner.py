@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ..cache.policies import Outlook, Uses, under_hand
 from ..fill import Lane
+from ..planning.policies import Outlook, Uses, under_hand
 from .kernels import launch_flat, plan
 
 

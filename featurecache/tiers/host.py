@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..cache import POLICIES, Budget, FeatureCache, Need, Outlook, Query, check_policy
+from ..cache import FeatureCache, Query
 from ..fill import Lane, lane_for
+from ..planning import POLICIES, Budget, Need, Outlook, check_policy
 from ..samplers import Sample
 from ..stats import Counts
 from ..stores import Column, RowReader, Table, Tables

@@ -76,6 +76,8 @@ MANY = PAIRS * 3
         (text(after="Total,5\n", pairs=MANY), "line 16 .* 'Total'", {"ids": "names"}),
         (text(after="1.5,2\n", pairs=MANY), "line 16 .* '1.5'", None),
         (text(after="1.23457E+11,2\n"), "line 6 .* spreadsheet", {"ids": "names"}),
+        (text(after="1 400,2\n"), "line 6 .* spreadsheet", {"ids": "names"}),
+        (text(after="#N/A,2\n"), "line 6 .* --comment", {"comment": "#"}),
         (text(after='"1,2\n3,4\n'), "line 6 .* quote", None),
         (text("{} {} 1\n", "3 5\n"), "line 1 .* 2 fields", None),
         (text(before="follower,followee\n", pairs=NAMES), "line 1 .* --header", {"header": True}),

@@ -7,8 +7,8 @@ import psutil
 import pytest
 import torch
 
-from featurecache.cache import policies
 from featurecache.fill.cpu import CpuLane
+from featurecache.planning import policies
 from featurecache.samplers import neighbor
 from featurecache.stores import Table
 from tests.helpers import assert_rows, content, epoch, make_loader, our_threads, table

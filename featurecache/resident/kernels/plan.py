@@ -1,10 +1,10 @@
 # mypy: allow-untyped-defs
-"""The cache's directory and scores, as in `cache.kernels`. Missed rows are staged in the batch itself."""
+"""The cache's directory and scores, as in `planning.kernels`. Missed rows are staged in the batch itself."""
 
 import triton
 import triton.language as tl
 
-from ...cache.kernels.scores import MOST_USES
+from ...planning.kernels.scores import MOST_USES
 
 _MOST_USES = tl.constexpr(MOST_USES)
 

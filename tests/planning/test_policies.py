@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featurecache.cache.policies import POLICIES, Outlook, new_planner
+from featurecache.planning.policies import POLICIES, Outlook, new_planner
 
 BATCHES = st.lists(st.lists(st.integers(0, 19), max_size=15), max_size=25)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from featurecache.cache.sizing import Budget, Need, automatic, divide
+from featurecache.planning.sizing import Budget, Need, automatic, divide
 
 
 @pytest.mark.parametrize(
