@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import groupby, product
 from pathlib import Path
 from typing import Any
@@ -36,10 +36,16 @@ class Run:
     options: dict[str, Any]
     rivals: tuple[str, ...] = ()
     tuned: bool = False
-    batch_size: int | None = None
+    workload: str = ""
+    changes: dict[str, Any] = field(default_factory=dict)  # to the task's inputs
+    what: str = "batch"  # see `measure.once` for the others
     limit: float | None = None
     ms: float = math.inf
     rows: float = 0
+
+    @property
+    def case(self) -> tuple[Any, ...]:
+        return self.workload, self.task, self.changes, self.what, self.options["features"]
 
     def __str__(self) -> str:
         how = [f"{name}={value}" for name, value in self.options.items() if name != "features"]
@@ -47,16 +53,18 @@ class Run:
         return f"  {label:<44}{self.ms:8.2f} ms {self.rows:9,.0f} rows"
 
 
-def measure(workload: str, runs: list[Run]) -> None:
+def measure(runs: list[Run]) -> None:
     """Time runs of one contender in one process."""
     peer = ENVIRONMENTS.get(runs[0].contender.partition("_")[0])
     python = PEERS / peer / "bin/python" if peer else Path(sys.executable)
     if not python.exists():
         raise SystemExit(f"{python} is missing: run `make peers`")
-    command = [str(python), "-m", "benchmarks.measure", workload, json.dumps(runs, default=vars)]
+    command = [str(python), "-m", "benchmarks.measure"]
     env = {name: value for name, value in os.environ.items() if name not in TUNED_ALLOCATOR}
     env |= TUNED_ALLOCATOR if runs[0].tuned else {}
-    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=ROOT, env=env, input=json.dumps(runs, default=vars), capture_output=True, text=True
+    )
     if done.returncode:
         raise SystemExit(f"{runs[0].contender} failed:\n{done.stderr}")
     for run, result in zip(runs, json.loads(done.stdout.splitlines()[-1]), strict=True):
@@ -78,26 +86,33 @@ def plan(task: str, features: bool, peers: list[str], workers: list[int], dropin
         yield Run(task, "ours", {"features": features, "cache": "20%"}, tuple(peers))
 
 
-def compare(workload: str, runs: list[Run]) -> None:
-    def fastest(like: Run, contenders: tuple[str, ...]) -> Run:
-        case = like.task, like.options["features"]
-        same = [r for r in runs if r.contender in contenders and (r.task, r.options["features"]) == case]
-        return min(same, key=lambda run: run.ms)
+def fastest(runs: list[Run], like: Run, contenders: tuple[str, ...]) -> Run:
+    return min(
+        (run for run in runs if run.contender in contenders and run.case == like.case), key=lambda run: run.ms
+    )
 
+
+def measure_all(runs: list[Run]) -> None:
     for contender, tuned in dict.fromkeys((run.contender, run.tuned) for run in runs):
         group = [run for run in runs if (run.contender, run.tuned) == (contender, tuned)]
         for run in group:
             if not run.rivals:
-                run.limit = 1.5 * fastest(run, ("pyg",) if contender == "pyg" else ("dgl", "graphbolt")).ms
-        measure(workload, group)
-    for (task, features), cases in groupby(runs, lambda run: (run.task, run.options["features"])):
+                run.limit = (
+                    1.5 * fastest(runs, run, ("pyg",) if contender == "pyg" else ("dgl", "graphbolt")).ms
+                )
+        measure(group)
+
+
+def compare(runs: list[Run]) -> None:
+    measure_all(runs)
+    for (workload, task, _, _, features), cases in groupby(runs, lambda run: run.case):
         print(f"{Path(workload).stem}, {task}, {'sampling and gather' if features else 'sampling alone'}")
         for run in cases:
             if run.rivals:
-                rival = fastest(run, run.rivals)
+                rival = fastest(runs, run, run.rivals)
                 print(f"{run}   {rival.ms / run.ms:.1f}x {rival.contender}", flush=True)
             elif not run.tuned:
-                print(f"{fastest(run, (run.contender,))}   (as installed: {run.ms:.1f} ms)")
+                print(f"{fastest(runs, run, (run.contender,))}   (as installed: {run.ms:.1f} ms)")
 
 
 def main() -> None:
@@ -118,9 +133,9 @@ def main() -> None:
             for task, features in cases
             for run in plan(task, features, args.peers, args.workers, args.dropins)
         ]
-        for run in runs:
-            run.batch_size = args.batch_size
-        compare(str(Path(workload).resolve()) if workload.endswith(".npz") else workload, runs)
+        changes = {"batch_size": args.batch_size} if args.batch_size else {}
+        workload = str(Path(workload).resolve()) if workload.endswith(".npz") else workload
+        compare([replace(run, workload=workload, changes=changes) for run in runs])
 
 
 if __name__ == "__main__":

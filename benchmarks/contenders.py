@@ -137,7 +137,10 @@ def graphbolt(given: Inputs, features: bool, workers: int) -> Pass:
     if task == "typed":
         items = gb.ItemSetDict({"even": gb.ItemSet(given.typed[2], names="seeds")})
         tables = {("node", name, "x"): rows for name, rows in given.typed[1].items()}
-        keys, fanouts = {name: ["x"] for name in given.typed[1]}, [torch.tensor([k] * 4) for k in fanouts]
+        keys, fanouts = (
+            {name: ["x"] for name in given.typed[1]},
+            [torch.tensor([k] * 4 * given.copies) for k in fanouts],
+        )
     elif task == "links":
         items = gb.ItemSet(given.edges[:, given.link_ids].T.contiguous(), names="seeds")
     elif task == "temporal":
@@ -204,3 +207,18 @@ def pyg_dropin(given: Inputs, features: bool, **options: Any) -> Pass:
     import featurecache.pyg
 
     return pyg(given, features, 0, featurecache.pyg, **options)
+
+
+def build_graph(contender: str, given: Inputs) -> None:
+    """Group an unsorted edge list by destination, as each library does before it can sample."""
+    if contender == "ours":
+        import featurecache as fc
+
+        fc.Graph.from_edges(given.edges, given.nodes)
+    elif contender == "dgl":
+        _dgl_graph(given, only_csc=True).create_formats_()
+    else:
+        from torch_geometric.data import Data
+        from torch_geometric.sampler.utils import to_csc
+
+        to_csc(Data(edge_index=given.edges, num_nodes=given.nodes))

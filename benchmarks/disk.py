@@ -20,6 +20,7 @@ import psutil
 import torch
 
 import featurecache as fc
+from featurecache.datasets.generated import RECIPES
 from featurecache.samplers import folder
 
 from . import workloads
@@ -30,7 +31,7 @@ CASES = {100: ([10, 5], 512), 1024: ([10, 5], 256)}  # floats a row: fanouts and
 
 
 def table_file(width: int) -> Path:
-    path, nodes = workloads.FOLDER / f"disk-{width}.npy", workloads.RECIPES["products-like"].nodes
+    path, nodes = workloads.FOLDER / f"disk-{width}.npy", RECIPES["products-like"].nodes
     if not path.exists():
         with folder.array_file(partial := path.with_suffix(".partial"), np.float32, (nodes, width)) as file:
             for ids in np.array_split(np.arange(nodes, dtype=np.float32), 100):

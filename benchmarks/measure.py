@@ -3,11 +3,14 @@
 import json
 import sys
 import time
-from itertools import chain, count, islice
+from importlib import import_module
+from itertools import chain, count, groupby, islice
+from statistics import median
+from typing import Any
 
 import torch
 
-from . import contenders, step, workloads
+from . import contenders, workloads
 from .tasks import Inputs
 
 BATCHES = 30  # at least, in a round
@@ -40,19 +43,39 @@ def measure(one_pass: contenders.Pass, give_up_ms: float | None) -> dict[str, fl
     return dict(zip(("ms", "rows"), sorted(rounds)[(len(rounds) - 1) // 2], strict=True))
 
 
+def once(run: dict[str, Any], given: Inputs) -> float:
+    """Milliseconds for something that a user waits for once."""
+    what, start = run["what"], time.perf_counter()
+    if what != "another loader":
+        given.built = {}
+    if what == "graph":
+        contenders.build_graph(run["contender"], given)
+    else:
+        one_pass = given.built["alive"] = getattr(contenders, run["contender"])(given, **run["options"])
+        if what in ("first batch", "cold start"):
+            batches = one_pass()
+            next(batches)
+    return 1000 * (time.perf_counter() - start)
+
+
+def result_of(run: dict[str, Any], given: Inputs) -> dict[str, float]:
+    if run["what"] != "batch":
+        times = [once(run, given) for _ in range(1 if run["what"] == "cold start" else 4)]
+        return {"ms": median(times[-3:]), "rows": 0}
+    module = import_module(".step", __package__) if run["contender"].endswith("_step") else contenders
+    return measure(getattr(module, run["contender"])(given, **run["options"]), run["limit"])
+
+
 if __name__ == "__main__":
-    data = {name: torch.from_numpy(array) for name, array in workloads.load(sys.argv[1]).items()}
-    data["edge_index"], given, results = data["edge_index"].long(), None, []
-    for run in json.loads(sys.argv[2]):
-        if given is None or given.task != run["task"]:
-            given = Inputs(data, run["task"], given.built if given else {})
-        given.batch_size = run["batch_size"] or given.batch_size
-        results.append(
-            measure(
-                getattr(step if run["contender"].endswith("_step") else contenders, run["contender"])(
-                    given, **run["options"]
-                ),
-                run["limit"],
-            )
-        )
+    results, given, data = [], None, {}
+    for case, runs in groupby(
+        json.load(sys.stdin), lambda run: (run["workload"], run["task"], run["changes"])
+    ):
+        workload, task, changes = case
+        if data.get("name") != workload:
+            data = {name: torch.from_numpy(array) for name, array in workloads.load(workload).items()}
+            data, given = data | {"name": workload, "edge_index": data["edge_index"].long()}, None
+        given = Inputs(data, task, given.built if given and not changes else {}, **changes)
+        results += [result_of(run, given) for run in runs]
+        given.built = {} if changes else given.built
     print(json.dumps(results))

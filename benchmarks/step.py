@@ -118,13 +118,14 @@ def main() -> None:
     workload = parser.parse_args().workload
     for tuned in (False, True):
         ours = [
-            Run("nodes", "ours_step", {"aggregate": aggregate}, tuned=tuned) for aggregate in (True, False)
+            Run("nodes", "ours_step", {"aggregate": aggregate}, tuned=tuned, workload=workload)
+            for aggregate in (True, False)
         ]
-        measure(workload, ours)
+        measure(ours)
         print(*ours, sep="\n", flush=True)
         for peer in ("dgl_step", "pyg_step"):
-            run = Run("nodes", peer, {}, tuned=tuned, limit=6 * ours[0].ms)
-            measure(workload, [run])
+            run = Run("nodes", peer, {}, tuned=tuned, workload=workload, limit=6 * ours[0].ms)
+            measure([run])
             print(
                 f"{run}   ours is {run.ms / ours[0].ms:.1f}x, or {run.ms / ours[1].ms:.1f}x unaggregated",
                 flush=True,

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from .workloads import BATCH_SIZE, FANOUTS
@@ -36,12 +37,17 @@ TASKS = {
 class Inputs:
     """The same tensors for every contender."""
 
-    def __init__(self, data: dict[str, torch.Tensor], task: str, built: dict[Any, Any]) -> None:
-        self.task, (_, self.fanouts, self.batch_size) = task, TASKS[task]
+    def __init__(
+        self, data: dict[str, torch.Tensor], task: str, built: dict[Any, Any], **changes: Any
+    ) -> None:
+        self.task, (_, self.fanouts, self.batch_size), self.copies = task, TASKS[task], 1
         self.edges, self.x, self.nodes = data["edge_index"].long(), data["x"], len(data["x"])
         self.shuffle = task != "inference"
         self.seeds = data["seeds"] if self.shuffle else torch.arange(self.nodes)
         self.built = built  # contenders' graphs, for their next loaders
+        vars(self).update(changes)
+        if "width" in changes:
+            self.x = torch.from_numpy(np.ones((self.nodes, changes["width"]), np.float32))
 
     def random(self, *shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=torch.Generator().manual_seed(sum(shape)))
@@ -72,12 +78,14 @@ class Inputs:
 
     @cached_property
     def typed(self) -> tuple[dict[Any, torch.Tensor], dict[str, torch.Tensor], torch.Tensor]:
-        """Even and odd nodes as two types with four relations: edges, features, and the even seeds."""
-        names, odd = ("even", "odd"), self.edges % 2
+        """Even and odd nodes as two types with `4 * copies` relations: edges, features and even seeds."""
+        names, odd, copies = ("even", "odd"), self.edges % 2, self.copies
         edges = {
-            (names[u], f"r{u}{v}", names[v]): self.edges[:, (odd[0] == u) & (odd[1] == v)] // 2
+            (names[u], f"r{u}{v}{c}", names[v]): ends[:, c::copies].contiguous()
             for u in (0, 1)
             for v in (0, 1)
+            for ends in [self.edges[:, (odd[0] == u) & (odd[1] == v)] // 2]
+            for c in range(copies)
         }
         x = {"even": self.x[::2].contiguous(), "odd": self.x[1::2, : self.x.shape[1] // 2].contiguous()}
         return edges, x, self.seeds[self.seeds % 2 == 0] // 2

@@ -53,11 +53,13 @@ def recording(folder: Path) -> None:
         next(iter(workload.loader(batch_size=batch_size, log=folder)))
         loader = workload.loader(batch_size=batch_size, log=folder)
         loader._pipeline._recorder = Timed(loader._pipeline._recorder)
-        start, spent[0] = time.perf_counter(), 0.0
+        start, spent[0] = time.process_time(), 0.0
         for _ in loader:
             pass
-        seconds = time.perf_counter() - start
-        print(f"{name}, batches of {batch_size}: recording takes {spent[0] / seconds:.1%} of the first epoch")
+        seconds = time.process_time() - start
+        print(
+            f"{name}, batches of {batch_size}: recording is {spent[0] / seconds:.1%} of an epoch's CPU time"
+        )
 
 
 def curve(folder: Path) -> None:

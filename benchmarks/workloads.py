@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 import featurecache as fc
-from featurecache.datasets.generated import RECIPES, generate
 
 FOLDER = Path(os.environ.get("FEATURECACHE_WORKLOADS", Path(__file__).parents[1] / ".workloads"))
 FANOUTS = [15, 10, 5]
@@ -18,13 +17,15 @@ BATCH_SIZE = 1024
 
 def load(name: str) -> dict[str, np.ndarray]:
     """A workload's arrays, generated on first use. A real graph's are read from a file `name.npz`."""
-    if name not in RECIPES:
+    if name.endswith(".npz"):
         with np.load(name) as file:
             nodes = int(file["num_nodes"])
             x = file["x"] if "x" in file else np.random.default_rng(0).random((nodes, 64), np.float32)
             return {"edge_index": file["edge_index"], "x": x, "seeds": np.arange(nodes)}
     folder = FOLDER / name
     if not folder.exists():
+        from featurecache.datasets.generated import RECIPES, generate  # a cold start must not have Numba yet
+
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)

@@ -20,7 +20,6 @@ from .kernels.jit import (
     prefetch_address,
     select,
     stream_16_bytes,
-    trailing_zeros,
     tuned,
 )
 from .kernels.pick import Edges
@@ -91,7 +90,6 @@ __all__ = [
     "setting",
     "spell_out",
     "stream_16_bytes",
-    "trailing_zeros",
     "tuned",
     "tuning",
 ]

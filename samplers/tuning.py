@@ -24,7 +24,7 @@ class Setting(NamedTuple):
 _WARPS = Setting(4, (2, 4, 8))
 DEFAULTS: dict[str, dict[str, Setting]] = {
     "cpu": {
-        "build.prefetch": Setting(16, (8, 16, 32, 64)),  # distances are in items
+        "build.prefetch": Setting(64, (16, 32, 64, 128)),  # distances are in items
         "sample.prefetch": Setting(32, (16, 32, 64, 128)),
         "sample.lag": Setting(96, (24, 48, 96, 192)),  # picks between starting a load and using it
         "scan.prefetch": Setting(6, (3, 6, 12, 24)),

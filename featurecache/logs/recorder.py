@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..ranks import place
-from ..samplers import helper, trailing_zeros
+from ..samplers import helper
 from ..stats import Counts, Feature, Record
 from .format import COUNTS, FIELDS, SCRAMBLE, Header, header_line
 
@@ -100,11 +100,7 @@ class Recorder:
 @helper
 def _keep(ids: np.ndarray, limit: int, out: np.ndarray) -> int:
     count = 0
-    for first in range(0, len(ids), 64):
-        block, bits = ids[first : first + 64], np.uint64(0)
-        for i in range(len(block)):  # the compiler vectorises this loop
-            bits |= np.uint64(np.uint32((block[i] + 1) * SCRAMBLE) <= np.uint32(limit - 1)) << np.uint64(i)
-        while bits:
-            out[count] = (block[trailing_zeros(bits)] + 1) * SCRAMBLE
-            count, bits = count + 1, bits & (bits - np.uint64(1))
+    for i in range(len(ids)):
+        out[np.uint64(count)] = scrambled = (ids[i] + 1) * SCRAMBLE & 0xFFFFFFFF
+        count += scrambled < limit
     return count

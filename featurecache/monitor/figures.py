@@ -14,7 +14,7 @@ from .verdict import size_text, verdict_of
 
 Json = dict[str, Any]
 
-_POINTS = 400  # on a line. Each sums the batches since the one before
+_POINTS = 120  # on a line. Each sums the batches since the one before
 _DASHES = {"lookahead": "solid", "frequency": "dash", "lru": "dot", "device": "solid", "host": "dot"}
 _SHARE, _BYTES = {"tickformat": ".0%", "rangemode": "tozero"}, {"tickformat": "~s", "ticksuffix": "B"}
 
@@ -23,12 +23,19 @@ def content(runs: Sequence[Run], curves: Sequence[Curve | None], problems: Seque
     figures = {
         "miss-rate": _figure("Miss rate", "batch", _SHARE),
         "missed-bytes": _figure("Missed bytes a batch", "batch", _BYTES | {"rangemode": "tozero"}),
-        "curve": _figure("Miss rate by cache size (predicted; the dots are measured)", "cache", _SHARE),
+        "curve": _figure("Miss rate by cache size", "lines are predicted, and dots measured", _SHARE),
         "stages": _figure("Time a batch, in the later half", "the first four overlap", {"ticksuffix": " ms"}),
         "buckets": _figure("Input rows: real, and padded to buckets", "batch", {"rangemode": "tozero"}),
         "waiting": _figure("Share of the loop spent waiting", "batch", _SHARE),
     }
     figures["curve"]["layout"]["xaxis"] |= _BYTES
+    figures["curve"]["layout"]["legend"] = {
+        "x": 1,
+        "xanchor": "right",
+        "y": 1,
+        "font": {"size": 10},
+        "bgcolor": "#fff8",
+    }
     shown, rows = [], []
     for number, (run, curve) in enumerate(zip(runs, curves, strict=True)):
         color = qualitative.D3[number % len(qualitative.D3)]
@@ -46,7 +53,7 @@ def content(runs: Sequence[Run], curves: Sequence[Curve | None], problems: Seque
 
 
 def _figure(title: str, across: str, up: Json) -> Json:
-    layout = {"xaxis": {"title": {"text": across}}, "yaxis": dict(up), "uirevision": title}
+    layout = {"xaxis": {"title": {"text": across, "standoff": 6}}, "yaxis": dict(up), "uirevision": title}
     return {"title": title, "data": [], "layout": layout}
 
 
