@@ -45,7 +45,7 @@ $(VENV)/.ready: pyproject.toml
 
 $(FEATURECACHE_PEERS)/dgl/.ready:
 	micromamba create -qy -p $(@D) -c conda-forge python=3.11 "dgl=2.3.0=py311h1772aec_0" "numpy<2" "torchdata<0.10" pip
-	$(@D)/bin/python -m pip install -q "numpy<2" $(PEER_TOOLS)
+	$(@D)/bin/python -m pip install -q "numpy<2" pandas $(PEER_TOOLS)
 	touch $@
 
 $(FEATURECACHE_PEERS)/pyg/.ready:

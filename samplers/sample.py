@@ -59,7 +59,7 @@ class Sample:
     counts: list[list[int]]
     hops: list[list[Edges]]
     roots: list[np.ndarray] | None = None
-    seconds: float = 0.0  # that it took
+    seconds: float = field(default=0.0, kw_only=True)  # that it took
     traced: np.ndarray | None = field(default=None, kw_only=True)  # what a log keeps of its nodes
 
 
