@@ -5,7 +5,7 @@ export FEATURECACHE_PEERS
 BIN := $(VENV)/bin
 PEER_TOOLS := -e . hypothesis pytest pytest-timeout scipy
 
-.PHONY: demo test test-peers lint bench peers gpu
+.PHONY: demo test test-peers test-wheel stress lint bench peers gpu
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/train_sage.py
@@ -18,6 +18,13 @@ test-peers: peers
 	$(FEATURECACHE_PEERS)/dgl/bin/python -m pytest -q tests/dropin tests/loader tests/sampling
 	$(FEATURECACHE_PEERS)/pyg/bin/python -m pytest -q tests/dropin
 
+test-wheel:
+	tests/install.sh wheel $(PYTHON) torch==2.13.0
+
+stress: $(VENV)/.ready
+	FEATURECACHE_SOAK=10000 $(BIN)/python -m pytest -qs tests/loader/test_soak.py
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/bounds $(BIN)/python -m pytest -q --ignore tests/test_examples.py
+
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,6 +34,7 @@ bench: $(VENV)/.ready peers
 	$(BIN)/python -m benchmarks.compare --dropins
 	$(BIN)/python -m benchmarks.internals
 	$(BIN)/python -m benchmarks.step
+	$(BIN)/python -m benchmarks.survey
 
 peers: $(FEATURECACHE_PEERS)/dgl/.ready $(FEATURECACHE_PEERS)/pyg/.ready
 

@@ -4,6 +4,7 @@ python examples/train_dgl.py [--data cora.npz]
 """
 
 import dgl
+import numpy as np
 import torch
 import torch.nn.functional as F
 from dgl.nn import SAGEConv
@@ -12,6 +13,8 @@ from train_sage import labelled_graph
 from featurecache.dgl import DataLoader, NeighborSampler  # was: from dgl.dataloading import ...
 
 data = labelled_graph(__doc__)
+dgl.seed(0)
+np.random.seed(0)
 g = dgl.graph(tuple(data["edge_index"].long()), num_nodes=len(data["x"]))
 g.ndata.update(x=data["x"], y=data["y"])
 train, test = (

@@ -19,11 +19,11 @@ from .filler import Filler
 from .logs.recorder import Recorder
 from .packing import Packer
 from .planning import POLICIES, Budget, Need, check_policy
-from .samplers import Epoch, Request, Sample, Schedule, as_count, setting
+from .samplers import SMALLER, Epoch, Request, Sample, Schedule, as_count, check_fits, fits, setting
 from .stats import EpochStats, Record, Stats
 from .stores import Column, Source, Tables, current_tables
 from .tiers import HostCaches
-from .workers import Staging, Workers, default_threads, windows
+from .workers import FILLS_AHEAD, Staging, Workers, default_threads, windows
 
 _PROBES = 16  # batches from which buckets are learned
 
@@ -116,6 +116,8 @@ class Pipeline:
             self._budget, self._policy = Budget.parse(0), "lru"  # it keeps nothing, but sends each row once
         if job.length and self._surveyed != job.settings:
             self._survey(job)
+        if job.length:
+            check_fits(self._held_bytes(job, 0), "a pass", SMALLER)
         self.stats.epochs.append(EpochStats())
         return self._batches(job, self.buckets, self.stats.epochs[-1]) if job.length else iter(())
 
@@ -136,8 +138,7 @@ class Pipeline:
 
     def _batches(self, job: Job, buckets: Buckets | None, stats: EpochStats) -> Iterator[Any]:
         asked, step, threads = perf_counter(), 0.0, self._thread_count(job)
-        lookahead = max(POLICIES[self._policy] if self._budget else 0, HostCaches.lookahead(self._tables))
-        lookahead *= job.ahead
+        lookahead = self._lookahead(job)
         recorder, number, describe = (
             self._recorder,
             len(self.stats.epochs) - 1,
@@ -230,6 +231,24 @@ class Pipeline:
     def _typical_bytes(self) -> float:
         return sum(self._typical_nodes[c.kind] * table.width for c, table in self._cacheable().items())
 
+    def _lookahead(self, job: Job) -> int:
+        return job.ahead * max(
+            POLICIES[self._policy] if self._budget else 0, HostCaches.lookahead(self._tables)
+        )
+
+    def _held_bytes(self, job: Job, threads: int) -> float:
+        """About what the batches in flight take on the host."""
+        whole = {c: t for c, t in self._cacheable(job.filler).items() if c.name not in job.packer.aggregate}
+        rows, filled = (
+            sum(self._typical_nodes[c.kind] * t.width for c, t in whole.items()),
+            2 + FILLS_AHEAD * bool(threads),
+        )
+        structure = 16 * self._typical_edges + 8 * sum(self._typical_nodes)
+        return (
+            min(job.length, filled) * rows
+            + min(job.length, filled + threads + self._lookahead(job)) * structure
+        )
+
     def _staging(self, threads: int, lookahead: int) -> Staging:
         if not all(table.thread_safe for table in self._tables.values()):
             return "inline"
@@ -247,7 +266,8 @@ class Pipeline:
         if not job.ahead or (tiny and self.device.type == "cpu"):
             return 0
         threads = len(job.cores) if job.cores else default_threads()
-        return min(threads, job.most_threads or threads)
+        threads = min(threads, job.most_threads or threads)
+        return threads if fits(self._held_bytes(job, threads)) else 0
 
     def __repr__(self) -> str:
         cache = f"{self._policy}, not yet allocated" if self._budget and self._cacheable() else "none"

@@ -27,7 +27,7 @@ from .kernels.rng import draw
 from .kernels.scan import MANTISSA, ONE
 from .labor import LaborSampler, normal_quantiles
 from .links import Links, LinkSeeds
-from .memory import check_fits, free_memory
+from .memory import SMALLER, check_fits, fits, free_memory
 from .negatives import Negatives
 from .neighbor import NeighborSampler
 from .pool import BufferPool
@@ -44,6 +44,7 @@ __all__ = [
     "MANTISSA",
     "ONE",
     "PLAIN",
+    "SMALLER",
     "BufferPool",
     "Clock",
     "CustomSampler",
@@ -74,6 +75,7 @@ __all__ = [
     "copy_bytes",
     "draw",
     "fence",
+    "fits",
     "folder",
     "free_memory",
     "helper",

@@ -12,6 +12,7 @@ from .checks import as_array, as_integers, frozen
 from .kernels.csc import count_kernel, place_kernel
 from .kernels.pick import Adjacency
 from .kernels.scan import STEP
+from .memory import check_fits
 
 
 def index_dtype(limit: int) -> type[np.signedinteger]:
@@ -62,10 +63,15 @@ class CSC:
     def from_edges(cls, sources: np.ndarray, targets: np.ndarray, num_src: int, num_dst: int) -> CSC:
         """Group checked edges. Edge ids are positions in the given list."""
         sources, targets = frozen(sources), frozen(targets)
+        dtype = index_dtype(max(num_src, len(sources)))
+        size, what = (
+            16 * num_dst + 2 * len(sources) * np.dtype(dtype).itemsize,
+            f"a graph of {num_dst:,} nodes",
+        )
+        check_fits(size, what, "number the nodes from 0, or write it to disk with `featurecache convert`")
         indptr = np.zeros(num_dst + 1, np.int64)
         ordered = count_kernel(targets, indptr[1:])
         np.cumsum(indptr, out=indptr)
-        dtype = index_dtype(max(num_src, len(sources)))
         if ordered:
             return cls(frozen(indptr), frozen(sources.astype(dtype)), None)
         # Side by side, a neighbour and its edge id cost one cache miss instead of two.

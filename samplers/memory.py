@@ -2,6 +2,7 @@
 
 import psutil
 
+SMALLER = "lower batch_size or the fanouts"
 _UNCHECKED = 64 << 20  # bytes. Asking the system costs as much as a small batch
 
 
@@ -9,6 +10,11 @@ def free_memory() -> int:
     return psutil.virtual_memory().available
 
 
-def check_fits(size: int, what: str, advice: str) -> None:
-    if size > _UNCHECKED and size > (free := free_memory()):
+def fits(size: float) -> bool:
+    return size <= _UNCHECKED or size <= free_memory()
+
+
+def check_fits(size: float, what: str, advice: str) -> None:
+    if not fits(size):
+        free = free_memory()
         raise MemoryError(f"{what} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free: {advice}")

@@ -28,7 +28,7 @@ from .times import as_times, latest
 from .walk import Front, Picker, walk
 
 _SUBGRAPHS = (None, "induced", "bidirectional")
-_SMALL_FANOUT = 32  # up to which room is made without counting the edges first
+_SMALL_FANOUT, _SMALL_ROOM = 32, 1 << 24  # up to which room is made without counting the edges first
 
 
 @dataclass(eq=False, repr=False)
@@ -131,7 +131,8 @@ def checked_node_times(graph: Graph, node_times: Any) -> dict[int, np.ndarray]:
 
 
 def _pick(edges: Arranged, fanout: int, replace: bool, recent: bool, front: Front) -> Edges:
-    if fanout <= _SMALL_FANOUT and front.roots is None and edges.tails is None and not replace:
+    small = fanout <= _SMALL_FANOUT and fanout * len(front.nodes) <= _SMALL_ROOM
+    if small and front.roots is None and edges.tails is None and not replace:
         return _pick_in_one_call(edges, fanout, front)
     graph, spans, workspace = edges.csc.adjacency, front.spans(edges.csc), front.workspace
     if edges.times is not None:

@@ -10,6 +10,7 @@ from .frontier import DisjointFrontier, Frontier
 from .graph import Graph
 from .kernels.pick import Edges, Spans, lay_out, span_kernel
 from .kernels.rng import draw
+from .memory import SMALLER, check_fits
 from .pool import BufferPool
 from .sample import Clock, Request, Sample
 from .workspace import Workspace, borrow
@@ -41,7 +42,8 @@ class Front(NamedTuple):
         indptr = empty(len(self.nodes) + 1)
         total = lay_out(spans.degrees, fanout, replace, indptr)
         if total >= MAX_LAYER_EDGES:
-            raise ValueError(f"a layer would have {total:,} edges: lower batch_size or the fanouts")
+            raise ValueError(f"a layer would have {total:,} edges: {SMALLER}")
+        check_fits(total * (24 if self.roots is None else 64), f"a layer of {total:,} edges", SMALLER)
         return Edges(indptr, empty(total), empty(total))
 
 

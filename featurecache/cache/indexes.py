@@ -10,10 +10,12 @@ from ..fill import Lane
 from ..planning.kernels.directory import Moves
 from ..planning.kernels.hashing import find_kernel, insert_kernel, new_index
 from ..planning.kernels.recency import new_recency, touch_kernel
+from ..samplers import check_fits
 
 
 class HostIndex:
     def __init__(self, capacity: int, lane: Lane) -> None:
+        check_fits(100 * capacity, "the cache's index", "lower cache_shape")
         self._index, self._order = new_index(capacity), new_recency(capacity)
 
     def find(self, keys: np.ndarray) -> np.ndarray:

@@ -65,7 +65,7 @@ class GPUFeatureCache:
         self._width = math.prod(self.row_shape) * dtype.itemsize
         self._lane = lane = lane_for(self.device)
         rows = self.capacity + self._resident  # plain torch writes what has no slot to a last, spare one
-        self._slots = lane.run(partial(lane.empty, rows, self._width))()
+        (self._slots,) = lane.slots([(rows, self._width)], "lower cache_shape")
         self._misses: Any = 0
         self._reset()
         self._lock = threading.Lock()

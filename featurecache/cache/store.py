@@ -75,7 +75,7 @@ class FeatureCache:
         self._lane, self._needs = lane, needs
         self._sources = [table.source for table in tables.values()]  # so that their ids stay theirs
         shapes = [(self.capacities[column.kind], table.width) for column, table in tables.items()]
-        self._slots = lane.run(lambda: [lane.empty(*shape) for shape in shapes])()
+        self._slots = lane.slots(shapes, "lower cache=")
         self._contents: _Contents | None = None
         self._lock = threading.Lock()
         self._turns = Turns()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..samplers import folder, index_dtype, kernel, prefetch, tuned
+from ..samplers import check_fits, folder, index_dtype, kernel, prefetch, tuned
 from . import source
 
 _distance = tuned("build.prefetch")
@@ -14,6 +14,7 @@ def write_relation(
     files: tuple[Path, Path], edges: source.Edges, sizes: tuple[int, int], scratch: Path
 ) -> None:
     """Write checked edges as `Graph.open` reads them. An edge's id is its place in `edges`."""
+    check_fits(16 * sizes[1], f"a graph of {sizes[1]:,} nodes", "number the nodes from 0")
     indptr, spool, narrow = np.zeros(sizes[1] + 1, np.int64), scratch / "spool", index_dtype(max(sizes))
     with spool.open("wb") as file:
         for sources, targets in edges:

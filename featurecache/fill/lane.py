@@ -2,13 +2,14 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
+from ..samplers import check_fits
 from ..stores import as_bytes, from_bytes
 from ..workers import settle
 from .bags import Bags, sum_dtype
@@ -69,6 +70,18 @@ class Lane:
         """The device's free memory, or 0 if it has none of its own."""
         measure = getattr(getattr(torch, self.device.type, None), "mem_get_info", None)
         return measure(self.device)[0] if measure else 0
+
+    def slots(self, shapes: Sequence[tuple[int, int]], advice: str) -> list[torch.Tensor]:
+        """A cache's tables. The host would lend memory that it has not, and kill the process later."""
+        size = sum(rows * width for rows, width in shapes)
+        if self.device.type == "cpu":
+            check_fits(size, "the cache", advice)
+        try:
+            return self.run(lambda: [self.empty(*shape) for shape in shapes])()
+        except torch.cuda.OutOfMemoryError as error:
+            raise MemoryError(
+                f"a cache of {size / 1e9:,.1f} GB does not fit on {self.device}: {advice}"
+            ) from error
 
     def staging(self, rows: int, width: int) -> torch.Tensor:
         """A host table that `upload` is fast from."""

@@ -35,7 +35,7 @@ def fusable(block: Block, x: Tensor, mean: Tensor | None, own: nn.Module, neighb
         and all(
             t.is_cpu and t.dtype == torch.float32 and t.layout == torch.strided and t.numel() for t in tensors
         )
-        and not torch.is_autocast_cpu_enabled()
+        and not torch._C._is_any_autocast_enabled()
         and x.ndim == 2
         and (len(x) == block.num_src if mean is None else mean.shape == (block.num_dst, x.shape[1]))
     )

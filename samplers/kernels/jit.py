@@ -1,6 +1,8 @@
 """How kernels are compiled, and the machine instructions that Numba does not expose."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
@@ -16,23 +18,33 @@ F = TypeVar("F", bound=Callable[..., Any])
 _I32, _I64, _I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 _BYTES = ir.IntType(8).as_pointer()
 
-# Most kernels never allocate, so reference counting (an atomic for each array passed on) is turned off.
-_OPTIONS = {"cache": True, "error_model": "numpy", "_nrt": False}
+_WRITER = os.urandom(4).hex()
+
+
+def _compile(function: F, **options: bool) -> F:
+    # Most kernels never allocate, so reference counting (an atomic for each array passed on) is turned off.
+    compiled = numba.njit(error_model="numpy", **{"_nrt": False} | options)(function)
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles
+        compiled.enable_caching()
+        # Numba numbers its files without a lock, so ranks that start together could swap their signatures.
+        files = compiled._cache._cache_file
+        files._data_name_pattern = files._data_name_pattern.replace(".nbc", f".{_WRITER}.nbc")
+    return compiled
 
 
 def kernel(function: F) -> F:
     """Compile a loop that releases the GIL and is cached on disk."""
-    return numba.njit(nogil=True, **_OPTIONS)(function)
+    return _compile(function, nogil=True)
 
 
 def allocating_kernel(function: F) -> F:
     """Compile a kernel that may make arrays."""
-    return numba.njit(nogil=True, **_OPTIONS | {"_nrt": True})(function)
+    return _compile(function, nogil=True, _nrt=True)
 
 
 def helper(function: F) -> F:
     """Compile a few instructions that kernels inline. Called from Python, it keeps the GIL."""
-    return numba.njit(forceinline=True, **_OPTIONS)(function)
+    return _compile(function, forceinline=True)
 
 
 def _instruction(define: Callable[..., Any]) -> Callable[..., Any]:

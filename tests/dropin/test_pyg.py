@@ -118,7 +118,7 @@ def test_signatures_and_classes_are_pygs():
         assert [(n, p.default) for n, p in mine.items() if n in theirs] == [
             (n, p.default) for n, p in theirs.items()
         ]
-        assert set(mine) - set(theirs) == {"cache", "policy", "buckets", "device"}
+        assert set(mine) - set(theirs) == {"cache", "policy", "buckets", "device", "log"}
         assert issubclass(getattr(ours, name), getattr(pyg.loader, name))
 
 
