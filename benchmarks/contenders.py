@@ -74,7 +74,7 @@ def dgl(given: Inputs, features: bool, workers: int, library: Any = None, **opti
     import dgl.dataloading
 
     task, seeds, fanouts = given.task, given.seeds, given.fanouts[::-1]
-    graph = _dgl_graph(given, only_csc=task not in ("links", "induced"))
+    graph = _dgl_graph(given, only_csc=task not in ("links", "induced") and not given.as_loaded)
     if features:
         graph.ndata["x"] = given.typed[1] if task == "typed" else given.x
     settings: dict[str, Any] = {"replace": task == "replace"}

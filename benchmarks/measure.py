@@ -47,7 +47,7 @@ def once(run: dict[str, Any], given: Inputs) -> float:
     """Milliseconds for something that a user waits for once."""
     what, start = run["what"], time.perf_counter()
     if what != "another loader":
-        given.built = {}
+        given.built, given.as_loaded = {}, True
     if what == "graph":
         contenders.build_graph(run["contender"], given)
     else:
@@ -55,6 +55,7 @@ def once(run: dict[str, Any], given: Inputs) -> float:
         if what in ("first batch", "cold start"):
             batches = one_pass()
             next(batches)
+    given.as_loaded = False
     return 1000 * (time.perf_counter() - start)
 
 

@@ -45,6 +45,7 @@ class Inputs:
         self.shuffle = task != "inference"
         self.seeds = data["seeds"] if self.shuffle else torch.arange(self.nodes)
         self.built = built  # contenders' graphs, for their next loaders
+        self.as_loaded = False  # whether loaders get the edge list, and group it themselves
         vars(self).update(changes)
         if "width" in changes:
             self.x = torch.from_numpy(np.ones((self.nodes, changes["width"]), np.float32))

@@ -42,6 +42,7 @@ class Job:
     repeats: bool = False  # whether a batch may list a node many times
     ahead: bool = True  # whether tasks may be listed before their batch is asked for
     most_threads: int | None = None
+    likely_width: int = 0  # bytes a node, of sources that may join during the pass
     cores: Collection[int] | None = None
     filler: type[Filler] = Filler  # the resident route has its own of both
     cache: type[FeatureCache] = FeatureCache
@@ -144,7 +145,10 @@ class Pipeline:
             len(self.stats.epochs) - 1,
             partial(self._about, job, threads),
         )
-        with Workers(threads, self._staging(threads, lookahead), job.cores) as workers, ExitStack() as ending:
+        with (
+            Workers(threads, self._staging(job, threads, lookahead), job.cores) as workers,
+            ExitStack() as ending,
+        ):
             if recorder:
                 ending.callback(recorder.flush)
             hosts = HostCaches(self._host_caches, job.packer.graph.sizes)
@@ -228,8 +232,11 @@ class Pipeline:
             self.buckets = Buckets(graph, probes, job.most_seeds)
         self._surveyed = job.settings
 
-    def _typical_bytes(self) -> float:
-        return sum(self._typical_nodes[c.kind] * table.width for c, table in self._cacheable().items())
+    def _typical_bytes(self, job: Job) -> float:
+        likely = job.likely_width * sum(self._typical_nodes)
+        return likely + sum(
+            self._typical_nodes[c.kind] * table.width for c, table in self._cacheable().items()
+        )
 
     def _lookahead(self, job: Job) -> int:
         return job.ahead * max(
@@ -249,11 +256,11 @@ class Pipeline:
             + min(job.length, filled + threads + self._lookahead(job)) * structure
         )
 
-    def _staging(self, threads: int, lookahead: int) -> Staging:
+    def _staging(self, job: Job, threads: int, lookahead: int) -> Staging:
         if not all(table.thread_safe for table in self._tables.values()):
             return "inline"
         # Passing a small batch from thread to thread costs as much as filling it.
-        small = threads * (self._typical_bytes() + 32 * self._typical_edges) < setting(
+        small = threads * (self._typical_bytes(job) + 32 * self._typical_edges) < setting(
             "loader.together_below"
         )
         return "together" if small and not lookahead else "apart"
@@ -261,7 +268,7 @@ class Pipeline:
     def _thread_count(self, job: Job) -> int:
         if self._threads is not None:
             return self._threads
-        size = self._typical_edges + self._typical_bytes() / 256
+        size = self._typical_edges + self._typical_bytes(job) / 256
         tiny = size < setting("loader.serial_below") and not HostCaches.tiered(self._tables)
         if not job.ahead or (tiny and self.device.type == "cpu"):
             return 0

@@ -11,7 +11,6 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any, Literal, TypeVar
 
-from .ranks import local_ranks
 from .samplers import BufferPool, setting
 
 T = TypeVar("T")
@@ -27,6 +26,8 @@ _thread = threading.local()
 
 def default_threads() -> int:
     """This process's share of the cores that it may use."""
+    from .ranks import local_ranks  # which imports torch
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(cores // local_ranks(), _MOST_THREADS))
 

@@ -19,6 +19,8 @@ def test_kernels_run_where_no_folder_can_be_written_to():
 
 
 def test_processes_never_write_the_same_kernel_file():
-    script = "from featurecache.samplers.kernels.csc import count_kernel as k; print(k._cache._cache_file._data_name(1))"
+    script = (
+        f"from {count_kernel.__module__} import count_kernel as k; print(k._cache._cache_file._data_name(1))"
+    )
     theirs = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
     assert theirs != count_kernel._cache._cache_file._data_name(1)

@@ -1,6 +1,8 @@
 """A text file with an edge on each line."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..samplers import PLAIN
+from ..workers import windows
 from . import source
 from .dialect import SAMPLE, WHOLE, Dialect, dialect_of
 from .lines import Lines, cells, read_lines
+from .numbering import Numbering
 from .source import Reading, Source
 
 _MARKS = ("#", "%", "//", '"#', "sep=")
@@ -25,15 +29,14 @@ def read_edge_list(path: Path, reading: Reading, scratch: Path, kept: Path) -> S
     blocks = read_ids(path, reading, notes)
     if (first := next(blocks, None)) is None:
         raise ValueError("it has no edges, only blank lines, comments (see --comment) or a header")
-    known, fresh = first[0][:0], list[Any]()
-    with pa.ipc.new_stream(str(spool), pa.schema({"source": known.type, "target": known.type})) as writer:
+    numbering, schema = Numbering(kind := first[0].type), pa.schema({"source": kind, "target": kind})
+    with pa.ipc.new_stream(str(spool), schema) as writer:
         for ends in chain([first], blocks):
-            writer.write(pa.record_batch(ends, ["source", "target"]))
-            fresh += ends
-            if sum(map(len, fresh)) > 2 * max(len(known), source.PIECE):
-                known, fresh = pc.unique(pa.chunked_array([known, *fresh])), []
-    known = pc.unique(pa.chunked_array([known, *fresh])).sort()
-    integers, count = pa.types.is_integer(known.type), len(known)
+            writer.write(pa.record_batch(ends, schema=schema))
+            for ids in ends:
+                numbering.add(ids)
+    numbering.finish()
+    known, integers, count = numbering.known, numbering.integers, len(numbering.known)
     in_place = integers and (
         reading.ids == "positions" or (known[0].as_py(), known[-1].as_py()) == (0, count - 1)
     )
@@ -52,9 +55,10 @@ def read_edge_list(path: Path, reading: Reading, scratch: Path, kept: Path) -> S
     )
 
     def edges() -> source.Edges:
-        for table in _tables(spool, max(source.PIECE, len(known))):  # each lookup hashes `known` again
-            ends = (column if in_place else pc.index_in(column, known) for column in table.columns)
-            yield from source.pieces(*(column.to_numpy() for column in ends))
+        for table in _tables(spool, max(source.PIECE, len(known))):
+            yield from source.pieces(
+                *(ids.to_numpy() if in_place else numbering.numbers(ids) for ids in table.columns)
+            )
 
     return Source({PLAIN[0]: count}, {PLAIN: edges}, False, notes=notes)
 
@@ -70,21 +74,27 @@ def read_ids(path: Path, reading: Reading, notes: list[str]) -> Iterator[list[An
         return
     dialect = dialect_of(start, reading)
     notes += dialect.notes
-    doubted = None
-    for lines in chain([start.after(dialect.skipped)], blocks):
-        _check_marked(marked, dialect)
-        if len(lines.numbers):
-            ends = [
-                _ids(lines, column, dialect, reading)
-                for column in cells(lines, dialect.separator, dialect.width, dialect.columns)
-            ]
-            later = ends
-            if dialect.unsure and doubted is None:
+
+    def parse(lines: Lines) -> list[Any]:
+        columns = cells(lines, dialect.separator, dialect.width, dialect.columns)
+        return [_ids(lines, column, dialect, reading) for column in columns]
+
+    doubted, unsure, threads = None, dialect.unsure, min(os.cpu_count() or 1, 8)
+    with ThreadPoolExecutor(threads) as pool:
+        jobs = (
+            pool.submit(parse, lines)
+            for lines in chain([start.after(dialect.skipped)], blocks)
+            if len(lines.numbers)
+        )
+        for window in windows(jobs, threads):
+            _check_marked(marked, dialect)
+            later = ends = window[0].result()
+            if unsure and doubted is None:
                 doubted, later = pa.concat_arrays([ids[:1] for ids in ends]), [ids[1:] for ids in ends]
-            if dialect.unsure and any(pc.any(pc.is_in(ids, doubted)).as_py() for ids in later):
-                dialect = dialect._replace(unsure=False)
+            unsure = unsure and not any(pc.any(pc.is_in(ids, doubted)).as_py() for ids in later)
             yield ends
-    if dialect.unsure:
+    _check_marked(marked, dialect)
+    if unsure:
         cause = "could be a header, since its names are in no other edge: pass --header or --no-header"
         raise start.after(dialect.skipped).error(0, cause)
 

@@ -28,10 +28,9 @@ def write_relation(
         for first in range(0, total, size):
             pairs = np.fromfile(file, narrow, 2 * size).reshape(-1, 2)
             _take_places(pairs[:, 1].astype(np.int64), indptr, places := np.empty(len(pairs), np.int64))
-            parts = (places // size).astype(np.min_scalar_type(total // size))
-            order, counts = np.argsort(parts, kind="stable"), np.bincount(parts)
-            rows = np.stack([places[order] % size, pairs[order, 0], first + order], 1, dtype=dtype)
-            for number, part in enumerate(np.split(rows, np.cumsum(counts)[:-1])):
+            counts, rows = np.bincount(places // size), np.empty((len(pairs), 3), dtype)
+            _deal(pairs, places, first, size, starts := np.cumsum(counts) - counts, rows)
+            for number, part in enumerate(np.split(rows, starts[:-1])):
                 if len(part):
                     with (scratch / f"part.{number}").open("ab") as out:
                         part.tofile(out)
@@ -40,7 +39,7 @@ def write_relation(
         for number in range(-(-total // size)):
             rows = np.fromfile(path := scratch / f"part.{number}", dtype).reshape(-1, 3)
             placed = np.empty((len(rows), 2), dtype)
-            placed[rows[:, 0]] = rows[:, 1:]
+            _place(rows, placed)
             placed.tofile(out)
             path.unlink()
 
@@ -51,3 +50,21 @@ def _take_places(targets: np.ndarray, cursors: np.ndarray, places: np.ndarray) -
         prefetch(cursors, targets[min(i + _distance(), len(targets) - 1)])
         places[i] = cursors[targets[i]]
         cursors[targets[i]] += 1
+
+
+@kernel
+def _deal(
+    pairs: np.ndarray, places: np.ndarray, first: int, size: int, cursors: np.ndarray, rows: np.ndarray
+) -> None:
+    """List each edge's place in its part, its source and its id, part by part."""
+    for i in range(len(pairs)):
+        part = np.uint64(places[i]) // np.uint64(size)
+        at = cursors[part]
+        rows[at, 0], rows[at, 1], rows[at, 2] = places[i] - np.int64(part) * size, pairs[i, 0], first + i
+        cursors[part] += 1
+
+
+@kernel
+def _place(rows: np.ndarray, placed: np.ndarray) -> None:
+    for i in range(len(rows)):
+        placed[rows[i, 0], 0], placed[rows[i, 0], 1] = rows[i, 1], rows[i, 2]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-PIECE = 1 << 22  # edges that are held at a time
+PIECE = 1 << 21  # edges that are held at a time
 
 Edges = Iterable[tuple[np.ndarray, np.ndarray]]  # sources and targets, piece by piece
 

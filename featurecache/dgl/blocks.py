@@ -98,8 +98,7 @@ class BlockPacker(Packer):
         )
 
     def finish(self, batch: Parts, rows: dict[Column, torch.Tensor]) -> Any:
-        blocks = [self._block(batch, hop, rows) for hop in reversed(range(len(batch.hops)))]
-        names = self.graph.node_types
+        blocks, names = self._layers(batch, rows), self.graph.node_types
         inputs = batch.nodes[-1][0] if len(names) == 1 else dict(zip(names, batch.nodes[-1], strict=True))
         if batch.pairs:
             return [
@@ -109,6 +108,9 @@ class BlockPacker(Packer):
             ]
         outputs = {names[kind]: batch.nodes[0][kind] for kind in self.seed_types if len(batch.nodes[0][kind])}
         return [inputs, outputs if self._as_dict else batch.nodes[0][0], blocks]
+
+    def _layers(self, batch: Parts, rows: dict[Column, torch.Tensor]) -> Any:
+        return [self._block(batch, hop, rows) for hop in reversed(range(len(batch.hops)))]
 
     def _link_ids(self, sample: Sample, number: int) -> np.ndarray:
         assert self._edge_ids is not None
@@ -141,21 +143,25 @@ class BlockPacker(Packer):
             return [positive, negative]
         return [{k: a[side[REAL]] for k, a in side.items() if k != REAL} for side in (positive, negative)]
 
-    def _block(self, batch: Parts, hop: int, rows: dict[Column, torch.Tensor]) -> Any:
-        g, (num_dst, num_src), relations, edge_frames = self._g, batch.counts[hop : hop + 2], [], []
+    def _edges(
+        self, batch: Parts, hop: int, rows: dict[Column, torch.Tensor], block: bool
+    ) -> tuple[list[Any], list[Any]]:
+        """Each relation's index and frame. In a block, sources and destinations are always two types."""
+        (num_dst, num_src), relations, frames = batch.counts[hop : hop + 2], [], []
         for number, (indptr, indices, ids) in enumerate(batch.hops[hop]):
             _, src, dst, _ = self.graph.relations[number]
-            arrays = indptr, indices, self._in_order
-            relations.append(
-                heterograph_index.create_unitgraph_from_csr(
-                    2, num_src[src], num_dst[dst], *arrays, _FORMATS, True
-                )
+            sizes, arrays = (
+                (1 + (block or src != dst), num_src[src], num_dst[dst]),
+                (indptr, indices, self._in_order),
             )
-            edge_frames.append(
-                self._frame(
-                    g._edge_frames[number], dgl.EID, ids, Column("edge_features", "", number, hop), rows
-                )
-            )
+            relations.append(heterograph_index.create_unitgraph_from_csr(*sizes, *arrays, _FORMATS, True))
+            place = Column("edge_features", "", number, hop)
+            frames.append(self._frame(self._g._edge_frames[number], dgl.EID, ids, place, rows))
+        return relations, frames
+
+    def _block(self, batch: Parts, hop: int, rows: dict[Column, torch.Tensor]) -> Any:
+        g, (num_dst, num_src) = self._g, batch.counts[hop : hop + 2]
+        relations, edge_frames = self._edges(batch, hop, rows, block=True)
         sources, targets = [], []
         for kind, parent in enumerate(g._node_frames):
             features = Column("features", "", kind) if hop == len(batch.hops) - 1 else None
@@ -164,7 +170,7 @@ class BlockPacker(Packer):
             targets.append(self._frame(parent, dgl.NID, batch.nodes[hop][kind], labels, rows))
             if batch.masks:
                 targets[-1][REAL] = batch.masks[hop][kind]
-        index = _join(self._metagraph, relations, num_src + num_dst)
+        index = join(self._metagraph, relations, num_src + num_dst)
         return DGLBlock(index, (g.ntypes, g.ntypes), g.etypes, sources + targets, edge_frames)
 
     def _pair_graph(self, batch: Parts, side: int, rows: dict[Column, torch.Tensor]) -> Any:
@@ -188,7 +194,7 @@ class BlockPacker(Packer):
             for parent, ids in zip(g._node_frames, batch.nodes[0], strict=True)
         ]
         return dgl.DGLGraph(
-            _join(g._graph.metagraph, relations, sizes), g.ntypes, g.etypes, node_frames, edge_frames
+            join(g._graph.metagraph, relations, sizes), g.ntypes, g.etypes, node_frames, edge_frames
         )
 
     def _frame(
@@ -205,12 +211,12 @@ class BlockPacker(Packer):
             if column.index is not None and not ids.is_cpu:
                 column.device = (ids.device, {})
             if found:
-                kind = self.graph.node_types[found.kind] if key == dgl.NID else ""
+                kind = self.graph.node_types[found.kind] if found.group == "features" else ""
                 column = self._demand.watch(found._replace(hop=0), column, self._stats, kind)
             made._columns[name] = column
         made._columns[key] = frame.Column(ids, self._id_scheme)
         return made
 
 
-def _join(metagraph: Any, relations: list[Any], sizes: list[int]) -> Any:
+def join(metagraph: Any, relations: list[Any], sizes: list[int]) -> Any:
     return heterograph_index.create_heterograph_from_relations(metagraph, relations, dgl.utils.toindex(sizes))

@@ -1,6 +1,7 @@
 """Learn which of a graph's columns the script reads, so that only those are fetched ahead."""
 
 from collections.abc import Callable, Iterator, Mapping
+from math import prod
 from typing import Any
 
 import torch
@@ -59,6 +60,12 @@ class Demand:
             number = g.get_ntype_id if group in ("features", "labels") else g.get_etype_id
             for kind, keys in names.items() if isinstance(names, Mapping) else [(None, names or ())]:
                 self._named.update(Column(group, key, number(kind)) for key in keys)
+
+    def likely_width(self, g: Any) -> int:
+        """Until the script has read a column, the bytes in a row of the widest."""
+        schemes = (scheme for found in g._node_frames for scheme in found.schemes.values())
+        known = self._named or self._earlier
+        return 0 if known else max((prod(s.shape) * s.dtype.itemsize for s in schemes if s.dtype), default=0)
 
     def sources(self, g: Any, groups: tuple[str, ...]) -> Iterator[Source]:
         """Those columns of the graph, as they are now."""

@@ -13,6 +13,7 @@ from typing import Any
 import dgl
 import numpy as np
 import torch
+from dgl.dataloading import ShaDowKHopSampler
 from dgl.dataloading import dataloader as theirs
 
 from ..dropin import DEFAULTS, DropIn
@@ -22,6 +23,7 @@ from ..samplers import Schedule, as_count
 from .blocks import BlockPacker
 from .columns import Demand
 from .foreign import ForeignPacker
+from .subgraphs import SubgraphPacker
 from .translate import block_sampler, convert, our_sampler, our_seeds, translatable
 
 _DATASETS = (theirs.TensorizedDataset, theirs.DDPTensorizedDataset)
@@ -98,7 +100,7 @@ class DataLoader(DropIn, theirs.DataLoader):
             return super().__iter__()
         self._demand.begin(self.graph, self.graph_sampler)
         job = self._our_job() if self._translated() else self._foreign_job()
-        job.cores = self._cores
+        job.cores, job.likely_width = self._cores, self._demand.likely_width(self.graph)
         return self._run(job)
 
     @contextmanager
@@ -119,7 +121,12 @@ class DataLoader(DropIn, theirs.DataLoader):
                 self._cores = []
 
     def _translated(self) -> bool:
-        if isinstance(self.dataset, _DATASETS) and translatable(self.graph_sampler):
+        shadow = type(self.graph_sampler) is ShaDowKHopSampler  # its subgraph has no place for padding
+        if (
+            isinstance(self.dataset, _DATASETS)
+            and translatable(self.graph_sampler)
+            and not (shadow and self.buckets)
+        ):
             return True
         self._refuse(f"{type(self.graph_sampler).__name__} runs as written with these settings", cache=False)
         return False
@@ -148,7 +155,7 @@ class DataLoader(DropIn, theirs.DataLoader):
             getattr(self.graph_sampler, "negative_sampler", None),
             isinstance(self.indices, Mapping),
         )
-        packer = BlockPacker(
+        packer = (SubgraphPacker if type(self.graph_sampler) is ShaDowKHopSampler else BlockPacker)(
             self.graph, settings[0], seeds, as_dict, negatives, self._demand, self.stats, self.device
         )
         sources = partial(self._demand.sources, self.graph, ("features", "labels", "edge_features", "links"))

@@ -59,10 +59,16 @@ def translatable(sampler: Any) -> bool:
         return False
     if type(sampler) is EdgePredictionSampler:
         known = type(sampler.negative_sampler) in (type(None), PerSourceUniform, GlobalUniform)
-        return known and translatable(sampler.sampler)
+        return known and translatable(sampler.sampler) and not _is_shadow(sampler.sampler)
+    if _is_shadow(sampler):
+        return sampler.prob is None
     if type(sampler) is dataloading.LaborSampler:
         return sampler.edge_dir == "in" and sampler.prob is None and not sampler.importance_sampling
     return type(sampler) in _NEIGHBOR and sampler.edge_dir == "in"
+
+
+def _is_shadow(sampler: Any) -> bool:
+    return type(sampler) is dataloading.ShaDowKHopSampler
 
 
 def our_sampler(g: Any, sampler: Any) -> Sampler:
@@ -82,7 +88,9 @@ def our_sampler(g: Any, sampler: Any) -> Sampler:
         weights = {name: frame[sampler.prob] for name, frame in frames if sampler.prob in frame}
         if not weights:
             raise ValueError(f"the sampler's prob or mask is {sampler.prob!r}, which no edge type has")
-    return NeighborSampler(fanouts, replace=sampler.replace, weights=weights)
+    return NeighborSampler(
+        fanouts, replace=sampler.replace, weights=weights, subgraph="induced" if _is_shadow(sampler) else None
+    )
 
 
 def our_seeds(g: Any, graph: Graph, indices: Any, theirs: Any, ours: Sampler) -> Seeds:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import EDGES, SIZES, TYPED_EDGES, WRITES, N, our_threads, table
+from tests.helpers import CITES, EDGES, SIZES, TYPED_EDGES, WRITES, N, our_threads, table
 
 dgl = pytest.importorskip("dgl")
 ours = pytest.importorskip("featurecache.dgl")
@@ -162,7 +162,11 @@ def test_a_subclass_runs_as_written_and_through_the_cache(prefetch, workers):
 
 def test_other_samplers_keep_their_output():
     g = plain()
-    loader = ours.DataLoader(g, torch.arange(64), theirs.ShaDowKHopSampler([3]), batch_size=8, cache="100%")
+
+    class Subclass(theirs.ShaDowKHopSampler):
+        pass
+
+    loader = ours.DataLoader(g, torch.arange(64), Subclass([3]), batch_size=8, cache="100%")
     for nodes, _, subgraph in [*loader, *loader, *loader]:
         assert torch.equal(subgraph.ndata["x"], g.ndata["x"][nodes])
     _, _, blocks = next(
@@ -288,3 +292,31 @@ def test_blocks_arrive_on_the_gpu(options):
     for nodes, _, blocks in ours.DataLoader(g, range(100), Full(2), batch_size=16, **options):
         assert blocks[0].device.type == "cuda"
         assert torch.equal(blocks[0].srcdata["x"].cpu(), g.ndata["x"][nodes.cpu()])
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_shadow_yields_dgls_subgraph(typed):
+    edges = {
+        name: tuple(map(torch.tensor, ends.copy()))
+        for name, ends in TYPED_EDGES.items()
+        if typed or name == CITES
+    }
+    g = dgl.heterograph(edges, SIZES if typed else {"paper": N})
+    g.nodes["paper"].data["x"], g.edges[CITES].data["w"] = table(), torch.arange(3000.0)
+    seeds = {"paper": torch.arange(40)} if typed else torch.arange(40)
+    loader = ours.DataLoader(g, seeds, theirs.ShaDowKHopSampler([2, 3]), batch_size=8, cache=100)
+    assert loader._translated()
+    for inputs, outputs, found in [*loader, *loader]:
+        expected, papers = g.subgraph(inputs), found.nodes["paper"].data
+        assert torch.equal(papers[dgl.NID][:8], outputs["paper"] if typed else outputs)
+        assert torch.equal(papers["x"], expected.nodes["paper"].data["x"])
+        assert torch.equal(found.edges[CITES].data["w"], found.edges[CITES].data[dgl.EID].float())
+        for name in edges:
+            mine, dgls = (
+                sorted(torch.stack([*h.edges(etype=name), h.edges[name].data[dgl.EID]], 1).tolist())
+                for h in (found, expected)
+            )
+            assert mine == dgls
+        assert dgl.add_self_loop(found, etype=CITES).num_edges() == found.num_edges() + found.num_nodes(
+            "paper"
+        )

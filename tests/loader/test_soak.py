@@ -1,4 +1,4 @@
-"""Early breaks, interleaved loaders, failing reads and Ctrl-C, at random. FEATURECACHE_SOAK sets the batches."""
+"""Early breaks, interleaved loaders, failing reads and Ctrl-C, at random."""
 
 import gc
 import os

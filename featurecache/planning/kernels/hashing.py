@@ -6,7 +6,7 @@ import numpy as np
 
 from ...samplers import helper, kernel, prefetch, tuned
 from .directory import Moves
-from .recency import USED, Recency, claim, touch
+from .recency import HEAD, USED, Recency, claim, touch
 
 distance = tuned("keyed.prefetch")
 _FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
@@ -55,6 +55,18 @@ def _remove(index: Index, key: int) -> None:
     cells[gap + 1] = 0
 
 
+@helper
+def _prefetch_victims(index: Index, order: Recency, warmed: int) -> int:
+    """For the log's oldest entries from `warmed` on. A victim's key must arrive before its cell is known."""
+    log, head = order.log, order.ends[HEAD]
+    end = min(head + distance(), len(log) - distance())
+    for at in range(max(warmed, head), end):
+        prefetch(index.owners, log[at + distance()] - 1)
+        prefetch(index.writers, log[at] - 1)
+        prefetch(index.cells, _home(index, index.owners[max(log[at] - 1, 0)]))
+    return end
+
+
 @kernel
 def find_kernel(index: Index, keys: np.ndarray, places: np.ndarray) -> None:
     last = len(keys) - 1
@@ -66,9 +78,10 @@ def find_kernel(index: Index, keys: np.ndarray, places: np.ndarray) -> None:
 @kernel
 def insert_kernel(index: Index, order: Recency, keys: np.ndarray, moves: Moves) -> int:
     """Insert the keys one after another, and list the writes that last. Returns their number."""
-    last = len(keys) - 1
+    last, warmed = len(keys) - 1, 0
     for i in range(len(keys)):
         prefetch(index.cells, _home(index, keys[min(i + distance(), last)]))
+        warmed = _prefetch_victims(index, order, warmed)
         place = moves.targets[i : i + 1]
         place[0] = index.cells[_find(index, keys[i]) + 1]
         if place[0] > 0:
