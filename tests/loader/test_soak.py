@@ -20,6 +20,14 @@ from tests.helpers import EDGES, make_loader, our_threads, table
 BATCHES = int(os.environ.get("FEATURECACHE_SOAK", 1500))
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell's background jobs ignore it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Ctrl-C inside a finalizer
 def test_no_wrong_row_no_hang_and_no_growth(tmp_path, monkeypatch, device):
     rng, faults, x, read, events = random.Random(0), random.Random(1), table(1024), Table.read, Counter()
