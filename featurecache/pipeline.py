@@ -149,6 +149,7 @@ class Pipeline:
             Workers(threads, self._staging(job, threads, lookahead), job.cores) as workers,
             ExitStack() as ending,
         ):
+            workers.borrowing = not threads and self._threads is None
             if recorder:
                 ending.callback(recorder.flush)
             hosts = HostCaches(self._host_caches, job.packer.graph.sizes)
@@ -268,7 +269,7 @@ class Pipeline:
     def _thread_count(self, job: Job) -> int:
         if self._threads is not None:
             return self._threads
-        size = self._typical_edges + self._typical_bytes(job) / 256
+        size = self._typical_edges + self._typical_bytes(job) / 512
         tiny = size < setting("loader.serial_below") and not HostCaches.tiered(self._tables)
         if not job.ahead or (tiny and self.device.type == "cpu"):
             return 0

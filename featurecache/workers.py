@@ -98,6 +98,7 @@ class Workers:
     def __init__(
         self, threads: int, staging: Staging = "apart", cores: Collection[int] | None = None
     ) -> None:
+        self.borrowing = False  # whether the calling thread may use torch's threads
         filling = {"apart": min(threads, FILLS_AHEAD), "together": threads, "inline": 0}[staging]
         self.samples_ahead = 0 if staging == "together" else threads
         self.fills_ahead = 2 * threads if staging == "together" else filling and FILLS_AHEAD

@@ -34,7 +34,7 @@ DEFAULTS: dict[str, dict[str, Setting]] = {
         "gather.prefetch": Setting(96, (24, 48, 96, 192)),  # cache lines
         "gather.stream_from": Setting(8 << 20, (1 << 20, 8 << 20, 64 << 20, 1 << 40)),  # bytes of output
         "gather.grain": Setting(4 << 20, (1 << 20, 4 << 20, 16 << 20)),  # bytes that are worth a thread
-        "loader.serial_below": Setting(20_000, (5_000, 20_000, 80_000)),  # edges, with 256 bytes as one
+        "loader.serial_below": Setting(20_000, (5_000, 20_000, 80_000)),  # edges, with 512 bytes as one
         "loader.together_below": Setting(128 << 20, (32 << 20, 128 << 20, 256 << 20)),  # bytes in flight
     },
     "gpu": {

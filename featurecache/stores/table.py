@@ -11,6 +11,8 @@ import torch
 
 from .kernels import Rows, gather_kernel
 
+_WIDE, _MANY = 2048, 256  # bytes a row, and rows
+
 
 def rows_of(buffer: torch.Tensor) -> Rows:
     """A two-dimensional host tensor of bytes, as kernels take it. The caller keeps the tensor alive."""
@@ -83,6 +85,19 @@ class Table:
     def read(self, ids: np.ndarray, out: np.ndarray) -> None:
         """Copy the rows with these checked ids into contiguous rows of bytes."""
         gather_kernel(Rows(out.ctypes.data, self.width, self.width), self.pieces(), ids, self.runs)
+
+    def read_on_all_cores(self, ids: np.ndarray, out: torch.Tensor) -> bool:
+        """`read` on torch's own threads, which start far sooner than ours, if the rows are wide enough."""
+        memory = getattr(self, "memory", None)
+        usable = (
+            isinstance(memory, torch.Tensor)
+            and memory.dtype == self.dtype == torch.float32
+            and memory.is_contiguous()
+        )
+        if not usable or self.width < _WIDE or len(ids) < _MANY:
+            return False
+        torch.index_select(memory, 0, torch.from_numpy(ids), out=from_bytes(out, self.dtype, self.row_shape))  # type: ignore[arg-type]
+        return True
 
     def in_place(self) -> Rows | None:
         """The rows where they lie, if each is contiguous and aligned."""

@@ -125,6 +125,7 @@ class Stager:
     def _gather(self, table: Table, ids: np.ndarray, size: int = 0) -> torch.Tensor:
         host = self._lane.staging(max(size, len(ids)), table.width)
         rows = host.numpy()
-        self._workers.split(lambda part: table.read(ids[part], rows[part]), len(ids), table.width)
+        if not (self._workers.borrowing and table.read_on_all_cores(ids, host[: len(ids)])):
+            self._workers.split(lambda part: table.read(ids[part], rows[part]), len(ids), table.width)
         rows[len(ids) :] = 0
         return host

@@ -146,3 +146,11 @@ def test_inputs_that_are_already_on_the_gpu():
     x, graph = table().cuda(), fc.Graph.from_edges(torch.from_numpy(EDGES).cuda(), N)
     loader = make_loader(x, torch.arange(200).cuda(), graph=graph, device="cuda")
     assert epoch(loader) == epoch(make_loader(table())) and loader.stats.misses == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"buckets": True, "cache": 9}, {"cache_dtype": torch.float16}])
+def test_wide_rows_of_small_batches_keep_their_bits(options):
+    x = torch.randint(-(2**31), 2**31, (N, 2, 300), dtype=torch.int32).view(torch.float32)
+    ours, plain = (make_loader(x, batch_size=100, threads=threads, **options) for threads in (None, 0))
+    for batch, expected in zip(ours, plain, strict=True):
+        assert torch.equal(batch.features["x"].view(torch.int32), expected.features["x"].view(torch.int32))
