@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from plotly.colors import qualitative
 
+from ..planning import POLICIES
 from ..stats import STAGES
 from .curve import Curve
 from .runs import Run
@@ -29,13 +30,9 @@ def content(runs: Sequence[Run], curves: Sequence[Curve | None], problems: Seque
         "waiting": _figure("Share of the loop spent waiting", "batch", _SHARE),
     }
     figures["curve"]["layout"]["xaxis"] |= _BYTES
-    figures["curve"]["layout"]["legend"] = {
-        "x": 1,
-        "xanchor": "right",
-        "y": 1,
-        "font": {"size": 10},
-        "bgcolor": "#fff8",
-    }
+    for policy in POLICIES:  # a key by policy stays short, however many runs there are
+        entry = {"name": policy, "legendgroup": policy, "x": [None], "y": [None], "mode": "lines"}
+        figures["curve"]["data"].append(entry | _paint(entry, "gray", _DASHES[policy]))
     shown, rows = [], []
     for number, (run, curve) in enumerate(zip(runs, curves, strict=True)):
         color = qualitative.D3[number % len(qualitative.D3)]
@@ -91,9 +88,26 @@ def _traces(run: Run, curve: Curve | None) -> list[tuple[str, str, Json, str]]:
     if curve:
         for policy, rates in curve.rates.items():
             traces.append(
-                ("curve", f", {policy}", {"x": curve.sizes, "y": rates, "mode": "lines"}, _DASHES[policy])
+                (
+                    "curve",
+                    f", {policy}",
+                    {
+                        "x": curve.sizes,
+                        "y": rates,
+                        "mode": "lines",
+                        "legendgroup": policy,
+                        "showlegend": False,
+                    },
+                    _DASHES[policy],
+                )
             )
-        point = {"x": curve.own[:1], "y": curve.own[1:], "mode": "markers", "cliponaxis": False}
+        point = {
+            "x": curve.own[:1],
+            "y": curve.own[1:],
+            "mode": "markers",
+            "cliponaxis": False,
+            "showlegend": False,
+        }
         traces.append(("curve", f", first {curve.batches:,} batches", point, "solid"))
     later = run.stats(slice(len(run) // 2, None))
     times = [1000 * later.seconds[stage] / later.batches for stage in STAGES]

@@ -42,9 +42,9 @@ def test_the_saved_page_works_offline_and_names_stay_text(tab, cli, tmp_path):
     assert tab.locator("#runs h2").all_text_contents() == [f" {MARKUP}", " a"]
     assert tab.locator("#miss-rate .legendtext").all_text_contents() == [MARKUP, "a"]
     assert tab.locator("#rows td").all_text_contents()[3] == FEATURE
-    assert [tab.locator(f"#{name} .trace").count() for name in ("curve", "stages", "buckets")] == [8, 2, 3]
+    assert [tab.locator(f"#{name} .trace").count() for name in ("curve", "stages", "buckets")] == [11, 2, 3]
     tab.locator("#runs input").first.uncheck()
-    playwright.expect(tab.locator("#curve .trace")).to_have_count(4)
+    playwright.expect(tab.locator("#curve .trace")).to_have_count(7)
 
 
 def test_the_live_page_follows_a_run(tab, tmp_path):
