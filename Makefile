@@ -14,6 +14,7 @@ test: $(VENV)/.ready
 	$(BIN)/python -m pytest -q
 
 # The drop-ins beside DGL 2.3 and pyg-lib, which need older versions of torch.
+test-peers: export NUMBA_CACHE_DIR = $(FEATURECACHE_PEERS)/kernels
 test-peers: peers
 	$(FEATURECACHE_PEERS)/dgl/bin/python -m pytest -q tests/dropin tests/loader tests/sampling
 	$(FEATURECACHE_PEERS)/pyg/bin/python -m pytest -q tests/dropin

@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 bin=$work/env/bin
 if [ "$1" = wheel ]; then
   mkdir "$work/source"
-  cp -r "$root"/{featurecache,samplers,pyproject.toml,README.md} "$work/source"
+  tar -C "$root" --exclude __pycache__ -c featurecache samplers pyproject.toml README.md | tar -C "$work/source" -x
   "$bin/pip" wheel -q --no-deps -w "$work" "$work/source"
   package="$(echo "$work"/featurecache-*-py3-none-any.whl)[dashboard,data]"
 else
