@@ -7,8 +7,9 @@ from weakref import WeakValueDictionary
 
 import torch
 
+from .job import Job
 from .launch import tally
-from .pipeline import Job, Pipeline
+from .pipeline import Pipeline
 from .samplers import Graph
 from .stats import Stats
 

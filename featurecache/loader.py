@@ -11,8 +11,9 @@ import torch
 
 from .batch import Batch
 from .fill import resolve_device
+from .job import Job
 from .packing import Packer
-from .pipeline import Job, Pipeline
+from .pipeline import Pipeline
 from .progress import Progress
 from .reduction import check_aggregate
 from .routes import check_route, obstacle
@@ -180,10 +181,8 @@ class DataLoader:
     def _twin(self, buckets: bool) -> DataLoader:
         """A loader like this one, for trial runs."""
         twin = copy(self)
-        twin._pipeline, twin._progress = (
-            self._pipeline.twin(buckets),
-            Progress(self._schedule, self.seed, False),
-        )
+        twin._pipeline = self._pipeline.twin(buckets)
+        twin._progress = Progress(self._schedule, self.seed, False)
         twin.stats = twin._pipeline.stats
         return twin
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -16,66 +15,17 @@ from .buckets import Buckets
 from .cache import FeatureCache
 from .fill import lane_for
 from .filler import Filler
+from .job import Job
 from .logs.recorder import Recorder
-from .packing import Packer
+from .pacing import Typical
 from .planning import POLICIES, Budget, Need, check_policy
-from .samplers import SMALLER, Epoch, Request, Sample, Schedule, as_count, check_fits, fits, setting
+from .samplers import Sample, as_count
 from .stats import EpochStats, Record, Stats
 from .stores import Column, Source, Tables, current_tables
 from .tiers import HostCaches
-from .workers import FILLS_AHEAD, Staging, Workers, default_threads, windows
+from .workers import Workers, windows
 
 _PROBES = 16  # batches from which buckets are learned
-
-
-@dataclass
-class Job:
-    """One pass over a loader."""
-
-    packer: Packer
-    sources: Callable[[], Iterable[Source]]  # asked again for every batch
-    length: int
-    tasks: Iterable[Callable[[], Sample]]  # listed on the training thread, and run on others
-    probes: Callable[[int], Iterable[Sample]]  # about so many samples like the pass's own
-    settings: Hashable  # probes are taken again when these change
-    most_seeds: Mapping[int, int]
-    repeats: bool = False  # whether a batch may list a node many times
-    ahead: bool = True  # whether tasks may be listed before their batch is asked for
-    most_threads: int | None = None
-    likely_width: int = 0  # bytes a node, of sources that may join during the pass
-    cores: Collection[int] | None = None
-    filler: type[Filler] = Filler  # the resident route has its own of both
-    cache: type[FeatureCache] = FeatureCache
-
-    @classmethod
-    def scheduled(
-        cls,
-        packer: Packer,
-        sources: Callable[[], Iterable[Source]],
-        schedule: Schedule,
-        epoch: Epoch,
-        sample: Callable[[Request], Sample],
-        settings: Hashable,
-        on_device: Callable[[Request], Sample] | None = None,
-        first: int = 0,
-    ) -> Job:
-        def task(number: int) -> Sample:
-            return (on_device or sample)(epoch.request(number))
-
-        def probes(count: int) -> Iterable[Sample]:
-            return map(sample, schedule.probes(epoch, count))
-
-        tasks, seeds = (partial(task, number) for number in range(first, len(epoch))), schedule.seeds
-        return cls(
-            packer,
-            sources,
-            len(epoch) - first,
-            tasks,
-            probes,
-            settings,
-            seeds.most(epoch.batch_size),
-            seeds.disjoint,
-        )
 
 
 class Pipeline:
@@ -107,8 +57,7 @@ class Pipeline:
         self._cached: Hashable = ()
         self._host_caches: dict[Column, FeatureCache | None] = {}
         self._surveyed: Hashable = object()
-        self._typical_nodes: list[float] = []
-        self._typical_edges = 0.0
+        self._typical: Typical
 
     def run(self, job: Job) -> Iterator[Any]:
         """Begin a pass. Bad sources and settings fail here, and the rest of the work waits for `next`."""
@@ -117,8 +66,6 @@ class Pipeline:
             self._budget, self._policy = Budget.parse(0), "lru"  # it keeps nothing, but sends each row once
         if job.length and self._surveyed != job.settings:
             self._survey(job)
-        if job.length:
-            check_fits(self._held_bytes(job, 0), "a pass", SMALLER)
         self.stats.epochs.append(EpochStats())
         return self._batches(job, self.buckets, self.stats.epochs[-1]) if job.length else iter(())
 
@@ -138,17 +85,12 @@ class Pipeline:
             cache.clear()
 
     def _batches(self, job: Job, buckets: Buckets | None, stats: EpochStats) -> Iterator[Any]:
-        asked, step, threads = perf_counter(), 0.0, self._thread_count(job)
-        lookahead = self._lookahead(job)
-        recorder, number, describe = (
-            self._recorder,
-            len(self.stats.epochs) - 1,
-            partial(self._about, job, threads),
-        )
-        with (
-            Workers(threads, self._staging(job, threads, lookahead), job.cores) as workers,
-            ExitStack() as ending,
-        ):
+        asked, step, recorder, number = perf_counter(), 0.0, self._recorder, len(self.stats.epochs) - 1
+        lookahead = max(POLICIES[self._policy] if self._budget else 0, HostCaches.lookahead(self._tables))
+        lookahead *= job.ahead
+        threads, staging = self._typical.pace(job, self._tables, self._threads, lookahead, self.device)
+        describe = partial(self._about, job, threads)
+        with Workers(threads, staging, job.cores) as workers, ExitStack() as ending:
             workers.borrowing = not threads and self._threads is None
             if recorder:
                 ending.callback(recorder.flush)
@@ -183,7 +125,7 @@ class Pipeline:
         start, sample = perf_counter(), task()
         sample.seconds += perf_counter() - start
         if self._recorder and job.filler is Filler:  # other fillers' ids are not on the host
-            sample.traced = self._recorder.keep(sample.nodes, sum(self._typical_nodes))
+            sample.traced = self._recorder.keep(sample.nodes, sum(self._typical.nodes))
         return sample
 
     def _cacheable(self, filler: type[Filler] = Filler) -> Tables:
@@ -206,7 +148,7 @@ class Pipeline:
         for column, table in tables.items():
             widths[column.kind] = widths.get(column.kind, 0) + table.width
         return {
-            k: Need(job.packer.graph.sizes[k], width, self._typical_nodes[k]) for k, width in widths.items()
+            k: Need(job.packer.graph.sizes[k], width, self._typical.nodes[k]) for k, width in widths.items()
         }
 
     def _about(self, job: Job, threads: int) -> dict[str, Any]:
@@ -226,56 +168,10 @@ class Pipeline:
         """Learn what batches look like."""
         graph = job.packer.graph
         probes = list(job.probes(_PROBES if self.padded else min(job.length, 4 if graph.typed else 1)))
-        totals = zip(*(probe.counts[-1] for probe in probes), strict=True)
-        self._typical_nodes = [sum(sizes) / len(probes) for sizes in totals]
-        self._typical_edges = sum(len(e.indices) for p in probes for hop in p.hops for e in hop) / len(probes)
+        self._typical = Typical(probes)
         if self.padded:
             self.buckets = Buckets(graph, probes, job.most_seeds)
         self._surveyed = job.settings
-
-    def _typical_bytes(self, job: Job) -> float:
-        likely = job.likely_width * sum(self._typical_nodes)
-        return likely + sum(
-            self._typical_nodes[c.kind] * table.width for c, table in self._cacheable().items()
-        )
-
-    def _lookahead(self, job: Job) -> int:
-        return job.ahead * max(
-            POLICIES[self._policy] if self._budget else 0, HostCaches.lookahead(self._tables)
-        )
-
-    def _held_bytes(self, job: Job, threads: int) -> float:
-        """About what the batches in flight take on the host."""
-        whole = {c: t for c, t in self._cacheable(job.filler).items() if c.name not in job.packer.aggregate}
-        rows, filled = (
-            sum(self._typical_nodes[c.kind] * t.width for c, t in whole.items()),
-            2 + FILLS_AHEAD * bool(threads),
-        )
-        structure = 16 * self._typical_edges + 8 * sum(self._typical_nodes)
-        return (
-            min(job.length, filled) * rows
-            + min(job.length, filled + threads + self._lookahead(job)) * structure
-        )
-
-    def _staging(self, job: Job, threads: int, lookahead: int) -> Staging:
-        if not all(table.thread_safe for table in self._tables.values()):
-            return "inline"
-        # Passing a small batch from thread to thread costs as much as filling it.
-        small = threads * (self._typical_bytes(job) + 32 * self._typical_edges) < setting(
-            "loader.together_below"
-        )
-        return "together" if small and not lookahead else "apart"
-
-    def _thread_count(self, job: Job) -> int:
-        if self._threads is not None:
-            return self._threads
-        size = self._typical_edges + self._typical_bytes(job) / 512
-        tiny = size < setting("loader.serial_below") and not HostCaches.tiered(self._tables)
-        if not job.ahead or (tiny and self.device.type == "cpu"):
-            return 0
-        threads = len(job.cores) if job.cores else default_threads()
-        threads = min(threads, job.most_threads or threads)
-        return threads if fits(self._held_bytes(job, threads)) else 0
 
     def __repr__(self) -> str:
         cache = f"{self._policy}, not yet allocated" if self._budget and self._cacheable() else "none"

@@ -64,10 +64,8 @@ class CSC:
         """Group checked edges. Edge ids are positions in the given list."""
         sources, targets = frozen(sources), frozen(targets)
         dtype = index_dtype(max(num_src, len(sources)))
-        size, what = (
-            16 * num_dst + 2 * len(sources) * np.dtype(dtype).itemsize,
-            f"a graph of {num_dst:,} nodes",
-        )
+        size = 16 * num_dst + 2 * len(sources) * np.dtype(dtype).itemsize
+        what = f"a graph of {num_dst:,} nodes"
         check_fits(size, what, "number the nodes from 0, or write it to disk with `featurecache convert`")
         indptr = np.zeros(num_dst + 1, np.int64)
         ordered = count_kernel(targets, indptr[1:])

@@ -113,10 +113,8 @@ class LinkSeeds(Seeds):
         for number in self._ends:
             reverses = opposites(graph, number)
             if number in named:
-                allowed, reverses = (
-                    reverses,
-                    [at for at in reverses if graph.relations[at].name == named[number]],
-                )
+                allowed = reverses
+                reverses = [at for at in reverses if graph.relations[at].name == named[number]]
                 if named[number] is not None and not reverses:
                     names = [graph.relations[at].name for at in allowed]
                     raise ValueError(

@@ -14,10 +14,8 @@ from .walk import Front
 def scan(kernel: Callable[..., int], csc: CSC, front: Front, likely: int, *settings: Any) -> Edges:
     """Try with room for a little over `likely` edges a node, and again if the kernel needs more."""
     spans, flags, empty = front.spans(csc), front.workspace.flags, front.workspace.pool.empty
-    scratch, indptr = (
-        Scan(csc.scannable, flags, flags.view(np.uint64), front.workspace.bins),
-        empty(len(front.nodes) + 1),
-    )
+    scratch = Scan(csc.scannable, flags, flags.view(np.uint64), front.workspace.bins)
+    indptr = empty(len(front.nodes) + 1)
     size = int(np.minimum(spans.degrees, likely + likely // 4 + 1).sum())
     while True:
         out = Edges(indptr, empty(size), empty(size))

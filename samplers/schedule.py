@@ -89,10 +89,8 @@ class Schedule:
         size = len(self.seeds)
         if self.batch_sampler is not None:
             batches = [as_integers(batch, "a batch of batch_sampler", size) for batch in self.batch_sampler]
-            order, cuts = (
-                np.concatenate([np.empty(0, np.int64), *batches]),
-                np.cumsum([0, *map(len, batches)]),
-            )
+            order = np.concatenate([np.empty(0, np.int64), *batches])
+            cuts = np.cumsum([0, *map(len, batches)])
         else:
             order, steps = np.arange(size), np.arange(len(self) + 1)
             if self.shuffle:  # not by NumPy, whose streams may change with its version

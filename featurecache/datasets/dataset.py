@@ -107,17 +107,13 @@ def _write_graph(path: Path, reading: Reading, new: Path, scratch: Path) -> Sour
 
 
 def _ends(source: Source, name: tuple[str, str, str]) -> Edges:
-    first = 0
-    for ends in source.edges[name]():
-        label = (
-            f"the list of {' '.join(name) + ' ' if source.typed else ''}{{}}"
-            + f" from edge {first:,} on" * (first > 0)
+    first, relation = 0, f" of {name}" * source.typed
+    for sources, targets in source.edges[name]():
+        part = relation + f" from edge {first:,} on" * (first > 0)
+        yield (
+            as_integers(sources, f"the list of sources{part}", source.sizes[name[0]]),
+            as_integers(targets, f"the list of targets{part}", source.sizes[name[2]]),
         )
-        sources, targets = (
-            as_integers(ids, label.replace("{}", end), source.sizes[kind])
-            for ids, end, kind in zip(ends, ("sources", "targets"), name[::2], strict=True)
-        )
-        yield sources, targets
         first += len(sources)
 
 

@@ -59,16 +59,9 @@ def cells(lines: Lines, separator: str, width: int, wanted: list[int]) -> list[A
     text, bad, names = lines.text, [], [str(column) for column in range(width)]
     if separator == " ":
         text = pc.binary_join(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text)), " ")
-    elif separator == "\t":  # SNAP's files may end their lines with one
-        text = (
-            pc.if_else(
-                pc.equal(pc.count_substring(text, "\t"), width),
-                pc.replace_substring_regex(text, "\t$", ""),
-                text,
-            )
-            if pc.any(pc.ends_with(text, "\t")).as_py()
-            else text
-        )
+    elif separator == "\t" and pc.any(pc.ends_with(text, "\t")).as_py():  # as some exports end their lines
+        one_too_many = pc.equal(pc.count_substring(text, "\t"), width)
+        text = pc.if_else(one_too_many, pc.replace_substring_regex(text, "\t$", ""), text)
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), "\n")[0].as_buffer()
     table = csv.read_csv(
         pa.BufferReader(joined),

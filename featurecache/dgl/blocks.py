@@ -49,13 +49,11 @@ class BlockPacker(Packer):
         device: torch.device,
     ) -> None:
         super().__init__(graph, seeds.types)
-        self._g, self._as_dict, self._negatives, self._demand, self._stats = (
-            g,
-            as_dict,
-            negatives,
-            demand,
-            stats,
-        )
+        self._g = g
+        self._as_dict = as_dict
+        self._negatives = negatives
+        self._demand = demand
+        self._stats = stats
         self._edge_ids = seeds.edge_ids if isinstance(seeds, EdgeSeeds) else None
         self._dtype = np.int32 if g.idtype == torch.int32 else np.int64
         self._id_scheme = frame.Scheme((), g.idtype)
@@ -150,10 +148,8 @@ class BlockPacker(Packer):
         (num_dst, num_src), relations, frames = batch.counts[hop : hop + 2], [], []
         for number, (indptr, indices, ids) in enumerate(batch.hops[hop]):
             _, src, dst, _ = self.graph.relations[number]
-            sizes, arrays = (
-                (1 + (block or src != dst), num_src[src], num_dst[dst]),
-                (indptr, indices, self._in_order),
-            )
+            sizes = (1 + (block or src != dst), num_src[src], num_dst[dst])
+            arrays = (indptr, indices, self._in_order)
             relations.append(heterograph_index.create_unitgraph_from_csr(*sizes, *arrays, _FORMATS, True))
             place = Column("edge_features", "", number, hop)
             frames.append(self._frame(self._g._edge_frames[number], dgl.EID, ids, place, rows))

@@ -40,12 +40,10 @@ class ForeignPacker(Packer):
     def __init__(self, loader: Any, demand: Demand, stats: Stats) -> None:
         self._g = g = loader.graph
         super().__init__(Graph({kind: g.num_nodes(kind) for kind in g.ntypes}, {}, typed=True), [])
-        self._device, self._others, self._demand, self._stats = (
-            loader.device,
-            loader.other_storages,
-            demand,
-            stats,
-        )
+        self._device = loader.device
+        self._others = loader.other_storages
+        self._demand = demand
+        self._stats = stats
 
     def wrap(self, batch: Any) -> Foreign:
         g, names = self._g, self.graph.node_types

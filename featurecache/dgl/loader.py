@@ -18,7 +18,7 @@ from dgl.dataloading import dataloader as theirs
 
 from ..dropin import DEFAULTS, DropIn
 from ..fill import resolve_device
-from ..pipeline import Job
+from ..job import Job
 from ..samplers import Schedule, as_count
 from .blocks import BlockPacker
 from .columns import Demand
@@ -151,10 +151,8 @@ class DataLoader(DropIn, theirs.DataLoader):
         epoch = schedule.epoch(order, self._epoch if self.use_ddp else 0)
         epoch = replace(epoch, run=dgl.random.choice(2**62, 1).item())
         self._epoch += 1
-        negatives, as_dict = (
-            getattr(self.graph_sampler, "negative_sampler", None),
-            isinstance(self.indices, Mapping),
-        )
+        negatives = getattr(self.graph_sampler, "negative_sampler", None)
+        as_dict = isinstance(self.indices, Mapping)
         packer = (SubgraphPacker if type(self.graph_sampler) is ShaDowKHopSampler else BlockPacker)(
             self.graph, settings[0], seeds, as_dict, negatives, self._demand, self.stats, self.device
         )

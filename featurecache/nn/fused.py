@@ -107,11 +107,9 @@ class FusedSage(torch.autograd.Function):
         width, (_, wants_x, wants_mean, _, wants_bias, *_) = x.shape[1], ctx.needs_input_grad
         to_x = _empty(*x.shape).zero_() if wants_x else None
         to_mean = _empty(*means.shape) if wants_mean else None
-        to_weight, to_bias, flipped = (
-            torch.zeros_like(weight),
-            grad.new_zeros(len(weight)),
-            weight.T.contiguous(),
-        )
+        to_weight = torch.zeros_like(weight)
+        to_bias = grad.new_zeros(len(weight))
+        flipped = weight.T.contiguous()
         for first in range(0, len(grad), _PIECE):
             rows = slice(first, min(first + _PIECE, len(grad)))
             g = (

@@ -14,7 +14,7 @@ from .. import samplers as ours
 from ..dropin import DEFAULTS, DropIn
 from ..fill import resolve_device
 from ..flat import with_spares
-from ..pipeline import Job
+from ..job import Job
 from .batches import DataPacker
 from .sampler import NeighborSampler, bind
 

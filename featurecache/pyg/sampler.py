@@ -83,10 +83,8 @@ class NeighborSampler(theirs.NeighborSampler):
         settings = repr((sampler, id(self.edge_weight), id(self.edge_time), id(self.node_time)))
         if self._bound[0] != settings:
             self._bound = settings, bind(sampler, graph)
-        seeds, key = (
-            ours.NodeSeeds(graph, ours.Nodes(seed, seed_time), sampler),
-            int(torch.randint(2**62, ())),
-        )
+        seeds = ours.NodeSeeds(graph, ours.Nodes(seed, seed_time), sampler)
+        key = int(torch.randint(2**62, ()))
         sample = self._bound[1](seeds.request(np.arange(len(seeds)), ours.Clock(key, key, 0)))
         return output(graph, flatten(graph, sample, None, _pool), sampler.subgraph is None)
 

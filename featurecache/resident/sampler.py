@@ -127,11 +127,9 @@ class DeviceSampler:
 
     def _pick(self, number: int, front: Any, banned: Any, room: int, drift: bool) -> Any:
         hop, count = front[-2:]
-        indptr, sources, ids = (
-            front[0].new_zeros(count + 1),
-            front[0].new_empty(room),
-            front[0].new_empty(room),
-        )
+        indptr = front[0].new_zeros(count + 1)
+        sources = front[0].new_empty(room)
+        ids = front[0].new_empty(room)
         bans = (indptr, 0) if banned is None or len(banned) == 0 else (banned, len(banned) // 2)
         arguments = [*self._placed.relations[number], *front, *bans, indptr, sources, ids, room]
         widest = max(fanouts[number] for fanouts in self._fanouts[hop * self._resample : hop + 1])

@@ -94,11 +94,9 @@ class Exchange:
                 self._receive(count, peer, _COUNT).wait(_FOREVER)
                 if count[0] == _GOODBYE:
                     return
-                self._last_asked, ids, rows = (
-                    time.monotonic(),
-                    self._pool.empty(count[0]),
-                    self._rows(count[0]),
-                )
+                self._last_asked = time.monotonic()
+                ids = self._pool.empty(count[0])
+                rows = self._rows(count[0])
                 self._receive(ids, peer, _IDS).wait(self._timeout)
                 try:
                     self._table.read(ids, rows)

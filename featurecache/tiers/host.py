@@ -110,10 +110,8 @@ class Stager:
         self, visit: Visit, cache: FeatureCache, table: Table, ids: np.ndarray, size: int
     ) -> tuple[torch.Tensor | None, int]:
         # The device's future misses are not known yet, so all that later batches need stands in for them.
-        column, batches = (
-            visit.column,
-            [sample.nodes for sample in self.samples[: 1 + POLICIES[cache.policy]]],
-        )
+        column = visit.column
+        batches = [sample.nodes for sample in self.samples[: 1 + POLICIES[cache.policy]]]
         sizes, expected = [size] * len(batches[0]), visit.left * len(batches[0][column.kind])
         query = Query({column: table}, batches, sizes, visit.outlooks, expected, {}, ids, table.source.near)
         visit.turn.wait()
