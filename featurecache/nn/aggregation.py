@@ -39,9 +39,10 @@ class _Sum(torch.autograd.Function):
             counts = indices.new_zeros(ctx.sources + 1).index_add(0, indices + 1, torch.ones_like(indices))
             to_x = _bags(counts.cumsum(0), targets[order], grad, None if weights is None else weights[order])
         if ctx.needs_input_grad[3]:
+            dtype = torch.float32 if x.is_cuda and x.dtype == torch.bfloat16 else x.dtype  # it has no kernel
             to_weights = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-                grad, x, indices, indptr, targets, 0
-            )
+                grad.to(dtype), x.to(dtype), indices, indptr, targets, 0
+            ).to(x.dtype)
         return None, None, to_x, to_weights
 
 

@@ -1,7 +1,6 @@
-"""The tensors in a step's arguments and results, wherever they are nested."""
+"""The tensors in a step's arguments, wherever they are nested."""
 
 from collections.abc import Iterator, Mapping
-from copy import copy
 from dataclasses import is_dataclass
 from typing import Any, NamedTuple
 
@@ -63,15 +62,3 @@ def differences(old: Signature, new: Signature) -> list[str]:
             fields = zip(Layout._fields, before, now, strict=True)
             found += [f"{path} {name}: {a} -> {b}" for name, a, b in fields if a != b][:1]
     return found
-
-
-def cloned(value: Any) -> Any:
-    """A result with copies of its tensors."""
-
-    def leaf(item: Any) -> Any:
-        if is_dataclass(item) and not isinstance(item, type):
-            item = copy(item)
-            vars(item).update(cloned(vars(item)))
-        return item.clone() if isinstance(item, torch.Tensor) else item
-
-    return torch.utils._pytree.tree_map(leaf, value)

@@ -14,7 +14,8 @@ from weakref import WeakValueDictionary
 import torch
 
 from ..fill import resolve_device
-from .signature import Signature, cloned, differences, layouts
+from .replays import copied_out
+from .signature import Signature, differences, layouts
 
 _steps: WeakValueDictionary[Hashable, CompiledStep] = WeakValueDictionary()
 _steps_lock = threading.Lock()
@@ -87,7 +88,7 @@ class CompiledStep:
                 break
             finally:
                 self._let_go(key, variant)
-        return cloned(result) if graphed else result  # the next replay overwrites a graph's own outputs
+        return copied_out(result) if graphed else result
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -166,7 +167,7 @@ def compile(step: Callable[..., Any], *, cuda_graphs: bool = True, **options: An
     While a result is alive, compiling the same function with the same options returns it again.
 
     Args:
-        cuda_graphs: On CUDA, replay each variant as a CUDA graph. Results are copied, so they stay valid.
+        cuda_graphs: On CUDA, replay each variant as a CUDA graph. Results and gradients are copied out.
         options: For `torch.compile`, such as `fullgraph=True`.
     """
     if not callable(step):

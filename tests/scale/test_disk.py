@@ -25,7 +25,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize("host", [None, 3, "20%", "1GiB"])
 @pytest.mark.parametrize("policy", ["lru", "lookahead"])
 @pytest.mark.parametrize(
-    "options", [{}, {"cache": 50, "buckets": True}, {"cache": 50, "policy": "lru", "threads": 0}]
+    "options", [{"cache": None}, {"cache": 50, "buckets": True}, {"cache": 50, "policy": "lru", "threads": 0}]
 )
 def test_caches_stack_and_change_no_bit(saved, device, host, policy, options):
     x = fc.DiskFeatures(saved(table()), host, policy)
