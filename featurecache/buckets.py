@@ -73,18 +73,37 @@ class Buckets:
         return shape
 
 
-def pad(graph: Graph, sample: Sample, shape: Shape, pool: BufferPool) -> Sample:
+class Padder:
+    """Pads arrays on the host."""
+
+    def __init__(self, pool: BufferPool) -> None:
+        self._pool = pool
+
+    def ids(self, ids: np.ndarray, size: int) -> np.ndarray:
+        return pad_ids(ids, size, self._pool)
+
+    def edges(self, edges: Edges, size: int, num_dst: int, spare: range) -> Edges:
+        real, real_dst = len(edges.indices), len(edges.indptr) - 1
+        indptr, indices = self.ids(edges.indptr, num_dst + 1), self.ids(edges.indices, size)
+        # Spread over all padding nodes, since one node with every edge would hold up a parallel kernel.
+        extra, extra_dst = size - real, num_dst - real_dst
+        indptr[real_dst:] = real + np.arange(extra_dst + 1) * extra // extra_dst
+        indices[real:] = spare.start + np.arange(extra) % len(spare)
+        return Edges(indptr, indices, self.ids(edges.edge_ids, size))
+
+
+def pad(graph: Graph, sample: Sample, shape: Shape, padder: Padder) -> Sample:
     """The sample followed by padding. Padding has id 0, and its edges join only padding nodes."""
-    nodes = [pad_ids(ids, size, pool) for ids, size in zip(sample.nodes, shape.counts[-1], strict=True)]
+    nodes = [padder.ids(ids, size) for ids, size in zip(sample.nodes, shape.counts[-1], strict=True)]
     hops = []
     for hop, layer in enumerate(sample.hops):
         padded = []
         for edges, size, (_, src, dst, _) in zip(layer, shape.edges[hop], graph.relations, strict=True):
             spare = range(sample.counts[hop + 1][src], shape.counts[hop + 1][src])
-            padded.append(_pad_edges(edges, size, shape.counts[hop][dst], spare, pool))
+            padded.append(padder.edges(edges, size, shape.counts[hop][dst], spare))
         hops.append(padded)
     roots = sample.roots and [
-        pad_ids(ids, len(all_ids), pool) for ids, all_ids in zip(sample.roots, nodes, strict=True)
+        padder.ids(ids, len(all_ids)) for ids, all_ids in zip(sample.roots, nodes, strict=True)
     ]
     links = pad_links(graph, sample, shape.pairs, [count - 1 for count in shape.counts[0]])
     return Sample(replace(sample.request, links=links), nodes, shape.counts, hops, roots)
@@ -103,16 +122,6 @@ def pad_ids(ids: np.ndarray, size: int, pool: BufferPool) -> np.ndarray:
     out = pool.empty(size)
     out[: len(ids)], out[len(ids) :] = ids, 0
     return out
-
-
-def _pad_edges(edges: Edges, size: int, num_dst: int, spare: range, pool: BufferPool) -> Edges:
-    real, real_dst = len(edges.indices), len(edges.indptr) - 1
-    indptr, indices = pad_ids(edges.indptr, num_dst + 1, pool), pad_ids(edges.indices, size, pool)
-    # Spread over all padding nodes, since one node with every edge would hold up a parallel kernel.
-    extra, extra_dst = size - real, num_dst - real_dst
-    indptr[real_dst:] = real + pool.arange(extra_dst + 1) * extra // extra_dst
-    indices[real:] = spare.start + pool.arange(extra) % len(spare)
-    return Edges(indptr, indices, pad_ids(edges.edge_ids, size, pool))
 
 
 def _pad_pairs(pairs: Pairs, size: int, spare_source: int, spare_target: int) -> Pairs:

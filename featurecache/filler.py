@@ -40,6 +40,8 @@ class Filled(NamedTuple):
 class Filler:
     """Pads each sample, fetches its rows, and queues the result on the lane."""
 
+    _sender = Sender
+
     def __init__(
         self,
         packer: Packer,
@@ -136,7 +138,7 @@ class Filler:
                 )
             turn.end()
             padded = self._pad(real, shape)
-            tables, send = self._packer.columns(tables, real), Sender(self._lane)
+            tables, send = self._packer.columns(tables, real), self._sender(self._lane)
             plain = [
                 self._read(
                     stage, column, table, *self._packer.rows(column, real, padded), reduced.get(column)

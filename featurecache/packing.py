@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .batch import Batch, Block, LinkBatch
-from .buckets import Shape, pad
+from .buckets import Padder, Shape, pad
 from .fill import Lane
 from .samplers import BufferPool, Graph, Pairs, Sample
 from .stores import Column, Tables, as_bytes, from_bytes
@@ -60,7 +60,7 @@ class Packer:
 
     def pad(self, sample: Sample, shape: Shape | None, pool: BufferPool) -> Sample:
         """The sample as the batch will have it."""
-        return pad(self.graph, sample, shape, pool) if shape else sample
+        return pad(self.graph, sample, shape, Padder(pool)) if shape else sample
 
     def columns(self, tables: Tables, sample: Sample) -> Tables:
         """Everything to read for a sample. A table of edges is read once for each hop."""

@@ -96,7 +96,7 @@ class Pipeline:
                 ending.callback(recorder.flush)
             hosts = HostCaches(self._host_caches, job.packer.graph.sizes)
             filler = job.filler(job.packer, self.lane, workers, buckets, hosts, job.length)
-            samples = (workers.sampling.submit(self._sample, job, task) for task in job.tasks)
+            samples = (workers.sampling.submit(self._sample, task) for task in job.tasks)
             fills = (
                 filler.submit(window, self.tables(job.sources()), self._current_cache(job))
                 for window in windows(samples, lookahead + workers.samples_ahead)
@@ -121,11 +121,12 @@ class Pipeline:
                 asked = perf_counter()
                 step = asked - given
 
-    def _sample(self, job: Job, task: Callable[[], Sample]) -> Sample:
+    def _sample(self, task: Callable[[], Sample]) -> Sample:
         start, sample = perf_counter(), task()
         sample.seconds += perf_counter() - start
-        if self._recorder and job.filler is Filler:  # other fillers' ids are not on the host
-            sample.traced = self._recorder.keep(sample.nodes, sum(self._typical.nodes))
+        if self._recorder and self._recorder.tracing:
+            nodes = [self.lane.to_host(ids) for ids in sample.nodes]
+            sample.traced = self._recorder.keep(nodes, sum(self._typical.nodes))
         return sample
 
     def _cacheable(self, filler: type[Filler] = Filler) -> Tables:

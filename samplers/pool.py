@@ -37,9 +37,6 @@ class BufferPool:
         weakref.finalize(array, BufferPool._give_back, weakref.ref(self), buffer).atexit = False
         return array
 
-    def arange(self, count: int) -> np.ndarray:
-        return np.arange(count)
-
     def _take(self, size: int) -> np.ndarray:
         with self._lock:
             self._tidy()

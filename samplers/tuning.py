@@ -44,7 +44,7 @@ DEFAULTS: dict[str, dict[str, Setting]] = {
         "pick.warps": _WARPS,
         "index.block": Setting(1024, (256, 512, 1024, 2048)),
         "index.warps": _WARPS,
-        "fill.block": Setting(4096, (1024, 2048, 4096, 8192)),
+        "fill.block": Setting(1024, (512, 1024, 2048, 4096)),
         "fill.warps": _WARPS,
         "fill.programs": Setting(32, (8, 16, 32, 64)),
     },

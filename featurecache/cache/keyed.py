@@ -184,7 +184,7 @@ class GPUFeatureCache:
         def result() -> Found:
             rows, misses_first, count = assembled()
             lane.lend([rows, misses_first])
-            missing = misses_first[: count()]
+            missing = misses_first[: int(count())]
             return from_bytes(rows, self.dtype, self.row_shape), missing, keys[missing]
 
         return result

@@ -1,8 +1,8 @@
-"""The lane for CUDA: pinned staging, one side stream for each device, and events."""
+"""The lane for CUDA: pinned staging, side streams, and events."""
 
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -21,12 +21,15 @@ class CudaLane(Lane):
     and `lend` orders it behind the training step as well.
     """
 
-    _streams: ClassVar[dict[torch.device, torch.cuda.Stream]] = {}
+    _streams: ClassVar[dict[tuple[torch.device, bool], torch.cuda.Stream]] = {}
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, second: bool = False) -> None:
         super().__init__(device)
         # Torch caches memory for each stream, so a stream for each loader would strand it.
-        self._stream = self._streams.setdefault(device, torch.cuda.Stream(device))
+        self._stream = self._streams.setdefault((device, second), torch.cuda.Stream(device))
+
+    def beside(self) -> Lane:
+        return type(self)(self.device, second=True)
 
     def run(self, work: Callable[[], T]) -> Callable[[], T]:
         value, done = self.queue(lambda: (work(), self._stream.record_event()))
@@ -41,14 +44,14 @@ class CudaLane(Lane):
         with torch.cuda.device(self.device), torch.cuda.stream(self._stream), torch.inference_mode(False):
             return work()
 
-    def read_back(self, values: torch.Tensor) -> Callable[[], Any]:
+    def read_back(self, values: torch.Tensor) -> Callable[[], np.ndarray]:
         host = torch.empty(values.shape, dtype=values.dtype, device="cpu", pin_memory=True)
         host.copy_(values, non_blocking=True)
         arrived = self.checkpoint()
 
-        def result() -> Any:
+        def result() -> np.ndarray:
             arrived()
-            return host.tolist()
+            return host.numpy()
 
         return result
 
@@ -79,7 +82,7 @@ class CudaLane(Lane):
         dtype = torch.from_numpy(array).dtype
         if array.size == 0:
             return torch.empty(0, dtype=dtype, device=self.device)
-        pinned = self.staging(1, array.nbytes)[0].view(dtype)
+        pinned = torch.empty(len(array), dtype=dtype, device="cpu", pin_memory=True)
         pinned.numpy()[:] = array
         return self.upload(pinned)
 

@@ -49,9 +49,17 @@ class Lane:
         """Like `run`, for a value that is used only by later work, or after a `read_back` that follows it."""
         return self.run(work)()
 
-    def read_back(self, values: torch.Tensor) -> Callable[[], Any]:
+    def read_back(self, values: torch.Tensor) -> Callable[[], np.ndarray]:
         """From work: start copying numbers to the host. The result waits for them and all earlier work."""
-        return values.tolist
+        return lambda: values.cpu().numpy()
+
+    def to_host(self, values: np.ndarray | torch.Tensor) -> np.ndarray:
+        """Numbers that earlier work has made, wherever they are."""
+        return values if isinstance(values, np.ndarray) else self.queue(lambda: self.read_back(values))()
+
+    def beside(self) -> "Lane":
+        """A lane whose work need not wait for this one's, if the device has another."""
+        return self
 
     def lend(self, tensors: Iterable[torch.Tensor]) -> None:
         """Note that the calling thread is about to use tensors that the lane made."""

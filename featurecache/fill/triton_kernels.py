@@ -12,8 +12,9 @@ from .bags import sum_dtype
 
 @triton.jit(do_not_specialize=["count"])
 def assemble_kernel(  # type: ignore[no-untyped-def]
-    out_ptr, slots_ptr, staged_ptr, places_ptr, count, width, ROWS: tl.constexpr, WORDS: tl.constexpr
-):
+    out_ptr, slots_ptr, staged_ptr, places_ptr, count,
+    width: tl.constexpr, ROWS: tl.constexpr, WORDS: tl.constexpr,
+):  # fmt: skip
     # Programs cannot conflict: each writes its own tile of `out`, which no program reads.
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     word = (tl.program_id(1) * WORDS + tl.arange(0, WORDS))[None, :]
@@ -25,8 +26,9 @@ def assemble_kernel(  # type: ignore[no-untyped-def]
 
 @triton.jit(do_not_specialize=["count"])
 def admit_kernel(  # type: ignore[no-untyped-def]
-    slots_ptr, staged_ptr, targets_ptr, origins_ptr, count, width, ROWS: tl.constexpr, WORDS: tl.constexpr
-):
+    slots_ptr, staged_ptr, targets_ptr, origins_ptr, count,
+    width: tl.constexpr, ROWS: tl.constexpr, WORDS: tl.constexpr,
+):  # fmt: skip
     # Programs cannot conflict: the targets are distinct, and no program reads the slots.
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     word = (tl.program_id(1) * WORDS + tl.arange(0, WORDS))[None, :]
@@ -39,8 +41,8 @@ def admit_kernel(  # type: ignore[no-untyped-def]
 
 @triton.jit(do_not_specialize=["count"])
 def sum_kernel(  # type: ignore[no-untyped-def]
-    out_ptr, slots_ptr, staged_ptr, places_ptr, indptr_ptr, indices_ptr, count, width,
-    MEAN: tl.constexpr, ROWS: tl.constexpr, WORDS: tl.constexpr,
+    out_ptr, slots_ptr, staged_ptr, places_ptr, indptr_ptr, indices_ptr, count,
+    width: tl.constexpr, MEAN: tl.constexpr, ROWS: tl.constexpr, WORDS: tl.constexpr,
 ):  # fmt: skip
     # Programs cannot conflict: each writes its own tile of `out`, which no program reads.
     bag = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)

@@ -51,13 +51,15 @@ class Recorder:
         if abs(now - self._flushed) > _FLUSH_SECONDS:
             self.flush()
 
-    def keep(self, nodes: Sequence[np.ndarray], typical: float) -> np.ndarray | None:
+    @property
+    def tracing(self) -> bool:
+        return self._traced < _MOST_BATCHES and self._traced_ids < _MOST_IDS
+
+    def keep(self, nodes: Sequence[np.ndarray], typical: float) -> np.ndarray:
         """A fixed sample of the nodes, from which other caches' misses can be worked out.
 
         Called by the thread that has just sampled them, while they are in its CPU's cache.
         """
-        if self._traced >= _MOST_BATCHES or self._traced_ids >= _MOST_IDS:
-            return None
         self._limit = self._limit or min(int(2**32 * _TRACED_IDS / max(typical, 1)), 2**32)
         out, at = np.empty(2 + len(nodes) + sum(map(len, nodes)), "<u4"), 2 + len(nodes)
         for kind, ids in enumerate(nodes):
@@ -66,7 +68,7 @@ class Recorder:
         return out[:at]
 
     def trace(self, number: int, length: int, kept: np.ndarray, sizes: Sequence[int]) -> None:
-        if self._traced < _MOST_BATCHES and self._traced_ids < _MOST_IDS:
+        if self.tracing:
             parts = self._pending.setdefault(f"{self._name}.trace", [])
             if not self._traced:
                 parts.append(header_line({"nodes": sizes, "limit": self._limit}))

@@ -23,7 +23,7 @@ class ResidentCache(FeatureCache):
                 self._contents = None  # its directory may list rows that never arrived
                 raise
         planned()
-        misses, rereads = read_counters()
+        misses, rereads = read_counters().tolist()
         reread_bytes = sum(rereads[kind] * need.width for kind, need in self._needs.items())
         return Answer(lambda: rows, {kind: misses[kind] for kind in self._needs}, reread_bytes)
 
@@ -43,14 +43,11 @@ class ResidentCache(FeatureCache):
             if kind not in query.outlooks:
                 needs = torch.zeros(max(self._needs[kind].rows, 1), dtype=torch.uint8, device=lane.device)
                 query.outlooks[kind] = Outlook(needs, mark)
-            plans[kind] = planner.plan(
-                [nodes[kind] for nodes in query.batches], query.outlooks[kind], counters[0, kind:]
-            )
+            batches, misses = [nodes[kind] for nodes in query.batches], counters[0, kind:]
+            plans[kind] = misses, *planner.plan(batches, query.outlooks[kind], query.sizes[kind], misses)
         for (column, table), slots in zip(query.tables.items(), self._slots, strict=True):
-            places, targets, origins = plans[column.kind]
+            misses, places, missed, targets, origins = plans[column.kind]
             ids: Any = query.batches[0][column.kind]
-            rows[column] = read(
-                table, ids, lane.empty(query.sizes[column.kind], table.width), (slots, places)
-            )
+            rows[column] = read(table, ids, lane.assemble(slots, slots, places), (missed, misses))
             lane.admit(slots, rows[column], targets, origins)
         return rows, lane.read_back(counters)

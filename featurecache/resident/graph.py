@@ -10,7 +10,7 @@ import torch
 from ..fill import Lane
 from ..samplers import Graph
 from .kernels.relabel import UNKNOWN
-from .memory import Pinned, allocation
+from .memory import CannotLock, Pinned, lockable
 
 SHARE_OF_FREE_MEMORY = 0.25  # a larger graph stays on the host
 
@@ -54,7 +54,9 @@ class DeviceGraph:
         dtype, device = torch.int32 if array.dtype == np.int32 else torch.int64, self._lane.device
         if len(array) == 0:
             return torch.empty(1, dtype=dtype, device=device), 0
-        if self.on_device or allocation(array) is None or array.strides[0] <= 0:
+        if self.on_device or array.strides[0] <= 0:
             return torch.from_numpy(array.copy()).to(device, non_blocking=True), 1
+        if not lockable(array):
+            raise CannotLock(array.nbytes, "the graph is a mapped file, and too large to copy to the GPU")
         self._pins.append(Pinned(array, device))
         return self._pins[-1].at(array.ctypes.data, dtype), array.strides[0] // array.itemsize

@@ -4,7 +4,8 @@ import ctypes
 import mmap
 import threading
 import weakref
-from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,27 @@ import torch
 
 _PORTABLE_AND_MAPPED = 3
 
-_holders: Counter[int] = Counter()  # of each allocation that we have locked
+_locked: "weakref.WeakSet[_Locked]" = weakref.WeakSet()
 _lock = threading.RLock()
+
+
+class CannotLock(RuntimeError):
+    def __init__(self, size: int, why: str) -> None:
+        self.reason = f"{size / 1e6:,.1f} MB of host memory that cannot be page-locked ({why})"
+        super().__init__(f"{self.reason}: pass route='host'")
+
+
+def lockable(source: Any) -> bool:
+    """Whether it is plain memory. Locking a mapped file, which a tensor may hide, would read all of it."""
+    if (found := allocation(source)) is None:
+        return False
+    with suppress(FileNotFoundError):
+        for line in Path("/proc/self/maps").read_bytes().splitlines():
+            span, access, _, _, _, *name = line.split()
+            start, end = (int(address, 16) for address in span.split(b"-"))
+            if start <= found[1] < end:
+                return b"w" in access and (not name or name[0].startswith((b"[", b"/dev/", b"/memfd:")))
+    return True
 
 
 def allocation(source: Any) -> tuple[Any, int, int] | None:
@@ -36,46 +56,59 @@ class Pinned:
     def __init__(self, source: Any, device: torch.device) -> None:
         found = allocation(source)
         assert found is not None
-        self._owner, self._address, size = found
-        self._bytes = torch.frombuffer((ctypes.c_uint8 * size).from_address(self._address), dtype=torch.uint8)
+        self._owner, address, size = found
+        self._span = range(address, address + size)
+        self._pointers: dict[tuple[int, torch.dtype], torch.Tensor] = {}
         with _lock:
-            if device.type == "cuda" and (_holders[self._address] or not self._bytes.is_pinned()):
-                if not _holders[self._address]:
-                    with torch.cuda.device(device):
-                        status = torch.cuda.cudart().cudaHostRegister(
-                            self._address, size, _PORTABLE_AND_MAPPED
-                        )
-                    torch.cuda.check_error(status)
-                _holders[self._address] += 1
-                weakref.finalize(self, _unpin, self._owner, self._address, device).atexit = False
+            self._locked = (
+                _lock_span(self._owner, self._span, device) if device.type == "cuda" and size else None
+            )
 
     def holds(self, address: int) -> bool:
-        return 0 <= address - self._address < len(self._bytes)
+        return address in self._span
 
     def at(self, address: int, dtype: torch.dtype) -> torch.Tensor:
         """A tensor that begins at this address, to be given to a kernel as a pointer."""
-        rest = self._bytes[address - self._address :]
-        return torch.frombuffer(rest.numpy(), dtype=dtype, count=len(rest) // dtype.itemsize)
+        if (address, dtype) not in self._pointers:
+            self._pointers[address, dtype] = _view(range(address, self._span.stop), dtype)
+        return self._pointers[address, dtype]
 
 
-def _unpin(owner: Any, address: int, device: torch.device) -> None:
+class _Locked:
+    """Addresses that we have locked, which views of one array share."""
+
+    def __init__(self, owner: Any, span: range, device: torch.device) -> None:
+        self.span, runtime = span, torch.cuda.cudart()
+        with torch.cuda.device(device):
+            spare = torch.empty(1, device=device)
+            status = runtime.cudaHostRegister(span.start, len(span), _PORTABLE_AND_MAPPED)
+            if status != runtime.cudaError.success:
+                with suppress(RuntimeError):
+                    spare.zero_()  # CUDA repeats the error at this thread's next launch
+                raise CannotLock(len(span), runtime.cudaGetErrorString(status))
+        weakref.finalize(self, _unlock, owner, span.start, device).atexit = False
+        _locked.add(self)
+
+
+def _lock_span(owner: Any, span: range, device: torch.device) -> _Locked | None:
+    """`None` if the user has locked it."""
+    ours = [other for other in _locked if span.start < other.span.stop and other.span.start < span.stop]
+    if ours and not (span[0] in ours[0].span and span[-1] in ours[0].span):
+        raise CannotLock(len(span), "part of it is locked already")
+    if ours:
+        return ours[0]
+    if all(_view(end, torch.uint8).is_pinned() for end in (span[:1], span[-1:])):
+        return None
+    return _Locked(owner, span, device)
+
+
+def _unlock(owner: Any, address: int, device: torch.device) -> None:
     """`owner` keeps the memory until the device has finished with it."""
     with _lock:
-        _holders[address] -= 1
-        if _holders[address] == 0:
-            del _holders[address]
-            torch.cuda.synchronize(device)
-            torch.cuda.cudart().cudaHostUnregister(address)
+        torch.cuda.synchronize(device)
+        torch.cuda.cudart().cudaHostUnregister(address)
 
 
-class DevicePool:
-    """What padding needs of a `BufferPool`, from torch's allocator."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-
-    def empty(self, count: int) -> Any:
-        return torch.empty(count, dtype=torch.int64, device=self._device)
-
-    def arange(self, count: int) -> Any:
-        return torch.arange(count, device=self._device)
+def _view(span: range, dtype: torch.dtype) -> torch.Tensor:
+    memory = (ctypes.c_uint8 * len(span)).from_address(span.start)
+    return torch.frombuffer(memory, dtype=dtype, count=len(span) // dtype.itemsize)

@@ -28,20 +28,24 @@ class DevicePlanner:
         self._stamps = self._owners.new_zeros(1 + capacity * self._recency)  # by place, so misses touch 0
         self._uses = Uses(torch.zeros_like(self._directory, dtype=torch.uint8), _count)
         self._clock, self._hand = 1, 0
+        self._urgencies: dict[bytes, torch.Tensor] = {}
 
     def held(self) -> Any:
         """The node in each slot, or -1."""
         return self._owners
 
     def plan(
-        self, batches: Sequence[Any], outlook: Outlook, misses: torch.Tensor
+        self, batches: Sequence[Any], outlook: Outlook, size: int, misses: torch.Tensor
     ) -> tuple[torch.Tensor, ...]:
-        """Places, where 0 is a miss, and admissions from the assembled batch, where target -1 is none."""
+        """`size` places, the positions that missed, and admissions from the assembled batch.
+
+        Place 0 is a miss or padding, and target -1 is none. `misses` begins at 0, and ends as their number.
+        """
         ids = batches[0]
-        count, places = len(ids), torch.empty_like(ids, dtype=torch.int32)
-        launch_flat(plan.look_up_kernel, count, self._directory, ids, count, places, misses)
+        count, places, missed = len(ids), self._directory.new_zeros(size), self._directory.new_empty(size)
+        launch_flat(plan.look_up_kernel, count, self._directory, ids, count, places, missed, misses)
         start, held, offered = (
-            self._by_recency(places) if self._recency else self._by_demand(batches, outlook)
+            self._by_recency(places[:count]) if self._recency else self._by_demand(batches, outlook)
         )
         launch_flat(plan.offer_kernel, count, self._directory, ids, count, offered)
         pairs = min(count, len(held))
@@ -51,7 +55,7 @@ class DevicePlanner:
         launch_flat(plan.commit_kernel, pairs, self._directory, self._owners, ids, targets, origins, pairs)
         if self._recency:
             self._stamps.scatter_(0, targets.long() + 1, high[:pairs])
-        return places, targets, origins
+        return places, missed, targets, origins
 
     def _by_recency(self, places: torch.Tensor) -> tuple[int, torch.Tensor, torch.Tensor]:
         times = torch.arange(self._clock, self._clock + len(places), device=places.device)
@@ -63,7 +67,9 @@ class DevicePlanner:
         fresh, urgency = outlook.advance(batches)
         for ids in fresh:
             self._uses.add(ids)
-        demand = self._uses.counts, outlook.needs, self._lane.send(urgency)
+        if (key := urgency.tobytes()) not in self._urgencies:
+            self._urgencies[key] = self._lane.send(urgency)
+        demand = self._uses.counts, outlook.needs, self._urgencies[key]
         under, self._hand = under_hand(self._hand, 2 * len(batches[0]), len(self._owners))
         scores = []
         for nodes in (self._owners[under], batches[0]):

@@ -1,52 +1,74 @@
 """Read a table's rows from the device, straight out of host memory."""
 
+import math
+from functools import lru_cache
+
 import torch
 import triton
 
 from ..samplers import setting
 from ..stores import Table
 from .kernels import fill, launch
-from .memory import Pinned, allocation
+from .memory import Pinned, lockable
+
+_LINE = 128  # bytes
+_PIECES = {
+    16: (torch.int32, 4),
+    8: (torch.int64, 1),
+    4: (torch.int32, 1),
+    2: (torch.int16, 1),
+    1: (torch.uint8, 1),
+}
 
 
 def readable(table: Table) -> bool:
-    rows = table.in_place()
-    return rows is not None and rows.stride >= 0 and allocation(table.memory) is not None
+    if table.readable is None:
+        rows = table.in_place()
+        table.readable = rows is not None and rows.stride >= 0 and lockable(table.memory)
+    return table.readable
+
+
+def pin(table: Table, device: torch.device) -> Pinned:
+    """Page-lock a readable table for as long as it lives, or raise `CannotLock`."""
+    if table.pinned is None or not table.pinned.holds(table.pieces().address):
+        table.pinned = Pinned(table.memory, device)
+    return table.pinned
 
 
 def read(
     table: Table,
     ids: torch.Tensor,
     out: torch.Tensor,
-    cached: tuple[torch.Tensor, torch.Tensor] | None = None,
+    listed: tuple[torch.Tensor, torch.Tensor] | None = None,
 ) -> torch.Tensor:
-    """Fill `out` with these rows and then zeros. `cached` is slots, and each id's place in them or 0."""
-    rows = table.in_place()
-    assert rows is not None
+    """Fill `out` with these rows and then zeros, or only at `listed`: positions, and their count."""
     if len(ids) == 0 or table.width == 0:
         return out.zero_()
-    if table.pinned is None or not table.pinned.holds(rows.address):
-        table.pinned = Pinned(table.memory, out.device)
-    dtype = next(
-        d
-        for d in (torch.int32, torch.int16, torch.uint8)
-        if (rows.address | rows.stride | rows.width) % d.itemsize == 0
-    )
-    width, stride = rows.width // dtype.itemsize, rows.stride // dtype.itemsize
+    address, stride, width = table.pieces()
+    dtype, phase, sizes = _layout(address % _LINE, stride, width)
     block = setting("fill.block")
-    words, usable = min(triton.next_power_of_2(width), block), cached is not None and len(cached[0]) > 0
-    slots, places = cached if cached and usable else (out, ids)
-    arguments = out.view(dtype), slots.view(dtype), table.pinned.at(rows.address, dtype), stride, ids, places
-    constants = {"CACHED": usable, "ROWS": block // words, "WORDS": words, "num_warps": setting("fill.warps")}
     launch(
         fill.fill_kernel,
-        len(out),
-        block // words,
-        *arguments,
-        len(ids),
-        len(out),
-        width,
+        len(out) * sizes["SPAN"],
+        block,
+        *(out.view(dtype), pin(table, out.device).at(address, dtype), phase, ids, len(ids), len(out)),
+        *(listed or (ids, ids)),
+        LISTED=listed is not None,
+        BLOCK=block,
         most=setting("fill.programs"),
-        **constants,
+        num_warps=setting("fill.warps"),
+        **sizes,
     )
     return out
+
+
+@lru_cache
+def _layout(offset: int, stride: int, width: int) -> tuple[torch.dtype, int, dict[str, int]]:
+    """The words, phase and sizes of `fill_kernel`, for a table that begins at this offset in its line."""
+    piece = math.gcd(16, offset, stride, width)
+    line = _LINE if 2 * width > _LINE else piece  # narrow rows would leave most of their places unused
+    step = math.gcd(line, stride)
+    latest = line - step + offset % step  # the furthest into a line that any row begins
+    sizes = {"LINE": line, "WIDTH": width, "STRIDE": stride, "SPAN": line * triton.cdiv(latest + width, line)}
+    dtype, words = _PIECES[piece]
+    return dtype, offset // piece, {name: size // piece for name, size in sizes.items()} | {"PIECE": words}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ class DeviceSampler:
     """A bound sampler whose samples hold device tensors. Their counts are read once the batch is done."""
 
     def __init__(self, graph: Graph, sampler: NeighborSampler | LaborSampler, lane: Lane) -> None:
+        self._user, lane = lane, lane.beside()  # so that sampling goes on while a fill waits for the bus
         self._graph, self._lane, self._placed = graph, lane, DeviceGraph.of(graph, lane)
         self._fanouts = spell_out(sampler.fanouts, graph)
         self._labor = sampler.variates() if isinstance(sampler, LaborSampler) else None
@@ -49,11 +51,12 @@ class DeviceSampler:
                 self._nodes = np.maximum(self._nodes, [len(seeds) for seeds in request.seeds])
                 room = self._nodes, self._edges
                 nodes, layers, read = self._lane.queue(partial(self._walk, request, *room))
-            counts, totals = np.split(np.array(read()), [room[0].size])
+            counts, totals = np.split(read(), [room[0].size])
             counts, totals = counts.reshape(room[0].shape[::-1]).T, totals.reshape(room[1].shape)
             if (counts <= room[0]).all() and (totals <= room[1]).all():
                 break
             self._grow(counts, totals)
+        self._user.queue(lambda: self._user.lend(chain(nodes, *chain(*layers))))
         hops = [
             [
                 Edges(edges.indptr[: level[r.dst] + 1], edges.indices[:total], edges.edge_ids[:total])
@@ -85,13 +88,17 @@ class DeviceSampler:
     ) -> tuple[Any, Any, Callable[[], Any]]:
         """Queue one attempt. What does not fit is counted but not written."""
         graph, lane, labels = self._graph, self._lane, self._placed.take_labels()
-        counts = lane.send(np.repeat([len(seeds) for seeds in request.seeds], len(room))).view(-1, len(room))
         plans = [self._plan(request, number) for number in range(len(graph.relations))]
-        sent, nodes, totals = lane.send(np.array(plans, np.int64).ravel()), [], []
+        counts, sent, *all_seeds = self._send(
+            np.repeat([len(seeds) for seeds in request.seeds], len(room)),
+            np.array(plans, np.int64).ravel(),
+            *request.seeds,
+        )
+        counts, nodes, totals = counts.view(-1, len(room)), [], []
         layers: list[list[Any]] = []
-        for kind, seeds in enumerate(request.seeds):
-            nodes.append(torch.zeros(int(room[-1, kind]), dtype=torch.int64, device=lane.device))
-            nodes[kind][: len(seeds)] = lane.send(seeds)
+        for kind, seeds in enumerate(all_seeds):
+            nodes.append(seeds.new_zeros(int(room[-1, kind])))
+            nodes[kind][: len(seeds)] = seeds
             first = labels[kind], nodes[kind], counts[kind], len(seeds)
             launch_flat(relabel.claim_kernel, len(seeds), *first, BASE=0)
         bans = {number: lane.send(excluded.pairs()) for number, excluded in request.excluded.items()}
@@ -115,6 +122,9 @@ class DeviceSampler:
             known.index_fill_(0, ids, relabel.UNKNOWN)
         self._placed.give_back(labels)
         return nodes, layers, lane.read_back(torch.cat([counts.ravel(), *totals]))
+
+    def _send(self, *arrays: np.ndarray) -> tuple[torch.Tensor, ...]:
+        return self._lane.send(np.concatenate(arrays)).split_with_sizes([len(array) for array in arrays])
 
     def _plan(self, request: Request, number: int) -> list[tuple[int, ...]]:
         rows: list[tuple[int, ...]] = []

@@ -51,7 +51,8 @@ class Table:
 
     thread_safe = True
     writable = True  # in ways that the stamp may miss
-    pinned: Any = None  # on the resident route, what keeps the source page-locked
+    readable: bool | None = None  # by the resident route, once that has asked
+    pinned: Any = None  # what keeps the source page-locked for it
     exact_dtype: torch.dtype | None = None  # the source's, if `dtype` is a rounded one
 
     def __init__(self, source: Any, name: str, rows: int) -> None:

@@ -57,11 +57,12 @@ import triton
 from triton.backends.compiler import GPUTarget
 from featurecache.fill.triton_kernels import admit_kernel, assemble_kernel, sum_kernel
 
+CONSTANTS = {"width": 100, "ROWS": 16, "WORDS": 128, "MEAN": True}
 moves = [(kernel, word, word) for kernel in (assemble_kernel, admit_kernel) for word in ("i32", "i16", "u8")]
 sums = [(sum_kernel, word, "fp32") for word in ("fp32", "fp16", "bf16")] + [(sum_kernel, "fp64", "fp64")]
 for kernel, word, out in moves + sums:
     types = {"out_ptr": out, "slots_ptr": word, "staged_ptr": word, "indptr_ptr": "i64", "indices_ptr": "i64"}
-    constants = {k: v for k, v in {"ROWS": 16, "WORDS": 128, "MEAN": True}.items() if k in kernel.arg_names}
+    constants = {k: v for k, v in CONSTANTS.items() if k in kernel.arg_names}
     signature = {name: "*" * ("ptr" in name) + types.get(name, "i32") for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
     for arch in (80, 90, 100):

@@ -7,14 +7,15 @@ import pytest
 PROGRAM = """
 import sys, triton
 from triton.backends.compiler import GPUTarget
-from featurecache.resident.kernels import fill, pick, plan, relabel
+from featurecache.resident.kernels import fill, pad, pick, plan, relabel
 
-TYPES = dict.fromkeys("labels directory places targets origins out slots table indices".split(), "i32")
+TYPES = dict.fromkeys("labels directory places targets origins out rows table indices".split(), "i32")
 TYPES |= {"uses": "u8", "needs": "u8", "urgency": "u8", "scores": "i16", "quantiles": "i16"}
-for module in (fill, pick, plan, relabel):
+for module in (fill, pad, pick, plan, relabel):
     for name, kernel in vars(module).items():
         if name.endswith("_kernel"):
-            sizes = {"ROWS": 16, "PICKS": 64, "WORDS": 128, "BLOCK": 1024, "BASE": 2**30}
+            sizes = {"ROWS": 16, "PICKS": 64, "BLOCK": 1024, "BASE": 2**30}
+            sizes |= {"PIECE": 4, "LINE": 8, "WIDTH": 25, "STRIDE": 25, "SPAN": 32}
             flags = [p.name for p in kernel.params if p.is_constexpr]
             for on in {True, all(flag in sizes for flag in flags)}:
                 constants = {flag: sizes.get(flag, on) for flag in flags}
@@ -31,4 +32,4 @@ def test_every_kernel_compiles(arch):
     pytest.importorskip("triton")
     env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     words = subprocess.check_output([sys.executable, "-c", PROGRAM, arch], env=env, text=True).split()
-    assert len(set(words[::2])) == 13 and set(words[1::2]) == {"ELF"}
+    assert len(set(words[::2])) == 14 and set(words[1::2]) == {"ELF"}

@@ -7,12 +7,15 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
 
 import featurecache as fc
+from featurecache.fill import resolve_device
 from featurecache.samplers import tuning
+from featurecache.stores import Table
 from tests.helpers import (
     BY,
     CITES,
@@ -152,6 +155,17 @@ def test_every_dtype_shape_and_row_stride_keeps_its_bits():
     )
 
 
+@settings(max_examples=60)
+@given(st.sampled_from([1, 2, 4, 8, 16]), st.integers(1, 70), st.integers(0, 9), st.integers(0, 130))
+def test_rows_are_read_whole_wherever_they_lie_in_a_line(unit, width, gap, offset):
+    from featurecache.resident.reading import read
+
+    memory = torch.randint(256, (unit * (offset + 20 * (width + gap)),), dtype=torch.uint8)
+    x, device = memory[unit * offset :].view(20, -1)[:, : unit * width], resolve_device(None)
+    ids, out = torch.randperm(20), torch.full((23, unit * width), 7, dtype=torch.uint8, device=device)
+    assert torch.equal(read(Table(x, "x", 20), ids.to(device), out).cpu(), F.pad(x[ids], (0, 0, 0, 3)))
+
+
 @pytest.mark.parametrize("policy", ["lru", "frequency", "lookahead"])
 def test_policies_hit_as_on_the_host(policy):
     loaders = same(
@@ -274,11 +288,19 @@ def test_programs_may_run_in_any_order(monkeypatch, sampler):
 
     monkeypatch.setattr(GridExecutor, "__call__", shuffle)
     monkeypatch.setattr(interpreter_builder, "set_grid_idx", lambda x, y, z: set_index(orders[-1][x], y, z))
-    with tuning.trying({"index.block": 32, "fill.block": 256}):
-        same(table(), seeds=[*range(35), *range(35)] * 2, sampler=sampler, batch_size=70, cache=100)
+    with tuning.trying({"index.block": 32, "fill.block": 64}):
+        same(
+            table(),
+            seeds=[*range(35), *range(35)] * 2,
+            sampler=sampler,
+            batch_size=70,
+            cache=100,
+            buckets=True,
+        )
     picking = "scan" if isinstance(sampler, fc.LaborSampler) else "floyd"
     assert shuffled == {
         picking,
+        "pad",
         *["claim", "flag", "assign", "label", "mark", "count", "look_up", "offer", "score", "commit", "fill"],
     }
 

@@ -13,7 +13,7 @@ from ...samplers import MANTISSA, ONE
 
 PLAN = tl.constexpr(5)
 _SHIFT, _BIAS, _ONE = tl.constexpr(23 - MANTISSA), tl.constexpr(127 << MANTISSA), tl.constexpr(ONE)
-_SIZES = ["hop", "count", "room", "bans"]
+_SIZES = ["ends_ptr", "plan_ptr", "hop", "count", "room", "bans"]
 
 
 @triton.jit

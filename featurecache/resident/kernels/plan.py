@@ -31,16 +31,18 @@ def count_kernel(uses_ptr, ids_ptr, count, BLOCK: tl.constexpr):
     tl.store(uses_ptr + node, tl.minimum(uses + 1, _MOST_USES).to(tl.uint8), mask=real)
 
 
-@triton.jit(do_not_specialize=["count"])
-def look_up_kernel(directory_ptr, ids_ptr, count, places_ptr, misses_ptr, BLOCK: tl.constexpr):
+@triton.jit(do_not_specialize=["count", "misses_ptr"])
+def look_up_kernel(directory_ptr, ids_ptr, count, places_ptr, rows_ptr, misses_ptr, BLOCK: tl.constexpr):
     # A miss is claimed by an atomic minimum with a negative number. A program that reads another's claim
-    # sees a miss just as if it had read 0, and hits are not written.
+    # sees a miss just as if it had read 0, and hits are not written. An atomic sum gives each program its own
+    # stretch of the list of missed rows, whose order does not matter.
     at, real, node = _ids(ids_ptr, count, BLOCK)
     place = tl.load(directory_ptr + node, mask=real, other=0)
     missed = real & (place <= 0)
     tl.atomic_min(directory_ptr + node, at - count, mask=missed, sem="relaxed")
     tl.store(places_ptr + at, tl.maximum(place, 0), mask=real)
-    tl.atomic_add(misses_ptr, tl.sum(missed.to(tl.int64)), sem="relaxed")
+    start = tl.atomic_add(misses_ptr, tl.sum(missed.to(tl.int64)), sem="relaxed")
+    tl.store(rows_ptr + start + tl.cumsum(missed.to(tl.int32), 0) - 1, at, mask=missed)
 
 
 @triton.jit(do_not_specialize=["count"])

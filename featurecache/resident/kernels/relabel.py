@@ -19,14 +19,14 @@ def _ids(ids_ptr, total_ptr, room, BLOCK: tl.constexpr):
     return at, real, tl.load(ids_ptr + at, mask=real, other=0)
 
 
-@triton.jit(do_not_specialize=["room"])
+@triton.jit(do_not_specialize=["total_ptr", "room"])
 def claim_kernel(labels_ptr, ids_ptr, total_ptr, room, BASE: tl.constexpr, BLOCK: tl.constexpr):
     # Programs meet only in an atomic minimum, whose result does not depend on their order.
     at, real, node = _ids(ids_ptr, total_ptr, room, BLOCK)
     tl.atomic_min(labels_ptr + node, BASE + at, mask=real, sem="relaxed")
 
 
-@triton.jit(do_not_specialize=["room"])
+@triton.jit(do_not_specialize=["total_ptr", "room"])
 def flag_kernel(labels_ptr, ids_ptr, total_ptr, room, flags_ptr, BLOCK: tl.constexpr):
     # Programs cannot conflict: each writes its own flags, and the labels are only read.
     at, real, node = _ids(ids_ptr, total_ptr, room, BLOCK)
@@ -34,7 +34,7 @@ def flag_kernel(labels_ptr, ids_ptr, total_ptr, room, flags_ptr, BLOCK: tl.const
     tl.store(flags_ptr + at, first.to(tl.int64), mask=at < room)
 
 
-@triton.jit(do_not_specialize=["room", "capacity"])
+@triton.jit(do_not_specialize=["total_ptr", "room", "count_ptr", "capacity"])
 def assign_kernel(
     labels_ptr, ids_ptr, total_ptr, room, ranks_ptr, count_ptr, nodes_ptr, capacity, BLOCK: tl.constexpr
 ):
@@ -47,7 +47,7 @@ def assign_kernel(
     tl.store(labels_ptr + node, tl.where(position < capacity, position, _UNKNOWN).to(tl.int32), mask=first)
 
 
-@triton.jit(do_not_specialize=["room"])
+@triton.jit(do_not_specialize=["total_ptr", "room"])
 def label_kernel(labels_ptr, ids_ptr, total_ptr, room, BLOCK: tl.constexpr):
     # Programs cannot conflict: each rewrites its own ids, and the labels are only read.
     at, real, node = _ids(ids_ptr, total_ptr, room, BLOCK)
