@@ -29,12 +29,12 @@ class DropIn:
     num_workers: int
 
     def _equip(
-        self, device: torch.device, cache: int | str | None, policy: str, buckets: bool, log: Any
+        self, device: torch.device, cache: int | str | None, policy: str, buckets: bool, log: Any, route: str
     ) -> None:
         self.cache = DEFAULTS.get("cache", cache) if cache == "auto" else cache
-        self.policy, self.buckets, self._target = policy, buckets, device
+        self.policy, self.buckets, self.route, self._target = policy, buckets, route, device
         self.log = DEFAULTS.get("log") if log is None else log
-        self._pipeline = Pipeline(device, self.cache, policy, buckets, None, log=self.log)
+        self._pipeline = Pipeline(device, self.cache, policy, buckets, None, log=self.log, route=route)
 
     @property
     def stats(self) -> Stats:
@@ -70,4 +70,4 @@ class DropIn:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._equip(self._target, self.cache, self.policy, self.buckets, self.log)
+        self._equip(self._target, self.cache, self.policy, self.buckets, self.log, self.route)

@@ -63,6 +63,13 @@ class Filler:
         """Whether a table goes through the cache."""
         return column.group == "features" and table.on_host
 
+    def prepared(self, tables: Tables) -> Tables:
+        """Called before `cacheable` is asked about these tables, which may be new."""
+        return tables
+
+    def announce(self, sample: Sample) -> None:
+        """Called by the thread that made a sample, if there is a cache."""
+
     def submit(
         self, window: Sequence[Future[Sample]], tables: Tables, cache: FeatureCache | None
     ) -> Future[Filled]:
@@ -131,7 +138,9 @@ class Filler:
             start, shape = perf_counter(), self._buckets.choose(real) if self._buckets else None
             reduced = self._reductions(tables, real, (shape or real).counts)
             if cache:
-                batches = [sample.nodes for sample in stage.samples[: 1 + POLICIES[cache.policy]]]
+                batches = [
+                    sample.sent or sample.nodes for sample in stage.samples[: 1 + POLICIES[cache.policy]]
+                ]
                 sizes, expected = (shape or real).counts[-1], left * sum(real.counts[-1])
                 answer = cache.fetch(
                     Query(cached, batches, sizes, self._outlooks, expected, reduced), stage, turn.end

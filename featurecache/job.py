@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from .cache import FeatureCache
 from .filler import Filler
@@ -29,8 +30,10 @@ class Job:
     most_threads: int | None = None
     likely_width: int = 0  # bytes a node, of sources that may join during the pass
     cores: Collection[int] | None = None
-    filler: type[Filler] = Filler  # the resident route has its own of both
+    filler: type[Filler] = Filler  # routes that fill on the device have their own of both
     cache: type[FeatureCache] = FeatureCache
+    sampler: Any = None  # if the packer can take samples that are on the device
+    tasks_for: Callable[[Callable[[Request], Sample]], Iterable[Callable[[], Sample]]] | None = None
 
     @classmethod
     def scheduled(
@@ -41,23 +44,26 @@ class Job:
         epoch: Epoch,
         sample: Callable[[Request], Sample],
         settings: Hashable,
-        on_device: Callable[[Request], Sample] | None = None,
         first: int = 0,
     ) -> Job:
-        def task(number: int) -> Sample:
-            return (on_device or sample)(epoch.request(number))
+        def tasks_for(sample: Callable[[Request], Sample]) -> Iterable[Callable[[], Sample]]:
+            def task(number: int) -> Sample:
+                return sample(epoch.request(number))
+
+            return (partial(task, number) for number in range(first, len(epoch)))
 
         def probes(count: int) -> Iterable[Sample]:
             return map(sample, schedule.probes(epoch, count))
 
-        tasks, seeds = (partial(task, number) for number in range(first, len(epoch))), schedule.seeds
+        seeds = schedule.seeds
         return cls(
             packer,
             sources,
             len(epoch) - first,
-            tasks,
+            tasks_for(sample),
             probes,
             settings,
             seeds.most(epoch.batch_size),
             seeds.disjoint,
+            tasks_for=tasks_for,
         )

@@ -16,7 +16,6 @@ from .packing import Packer
 from .pipeline import Pipeline
 from .progress import Progress
 from .reduction import check_aggregate
-from .routes import check_route, obstacle
 from .samplers import (
     CustomSampler,
     Graph,
@@ -54,8 +53,8 @@ class DataLoader:
         policy: "lookahead", "lru" or "frequency".
         buckets: Pad every tensor to a few learned shapes.
         threads: `None` is this process's share of the cores. 0 does all work on the calling thread.
-        route: "host" samples and plans on the host, and so does "auto". "resident" does both on the GPU,
-            for the tasks that it has kernels for. The loader's `repr` says which runs.
+        route: "host" samples and plans on the host, "resident" does both on the GPU, and "mixed" only plans
+            there. "auto" takes the fastest that can run the task. The loader's `repr` says which runs.
         distributed: `True` splits the seeds among torch.distributed's ranks, which all take as many steps.
             "eval" never leaves a seed out for that, so a batch may be empty.
         cache_dtype: `torch.float16` or `torch.bfloat16`, to which float features from the host are rounded
@@ -106,7 +105,7 @@ class DataLoader:
         self.edge_features = {} if edge_features is None else edge_features
         seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
         self.device = resolve_device(device)
-        self._pipeline = Pipeline(self.device, cache, policy, buckets, threads, cache_dtype, log)
+        self._pipeline = Pipeline(self.device, cache, policy, buckets, threads, cache_dtype, log, route)
         self.stats = self._pipeline.stats
         self._bound = as_sampler(sampler).bind(graph)  # kept, so that the next pass reuses what it has built
         checked = self._check_seeds(seeds)
@@ -116,15 +115,12 @@ class DataLoader:
         self._schedule = Schedule(checked, batch_size, bool(shuffle), bool(drop_last), batch_sampler)
         self._progress = Progress(self._schedule, as_count(seed, "seed", -(2**63)), distributed)
         self.batch_sampler = self._progress.trainer if batch_sampler is None else batch_sampler
-        check_route(route, self.device)
-        self._route = route
-        self._on_device: tuple[str, Any] = ("", None)
         check_aggregate(self._packer.aggregate, self._pipeline.tables(self._sources()))  # before any batch
 
     @property
     def route(self) -> str:
-        """The route that the next pass takes: "host" or "resident"."""
-        return "resident" if self._route == "resident" and not self._obstacle() else "host"
+        """That of the latest pass: "host", "mixed" or "resident". Before the first, it may be "auto"."""
+        return self._pipeline.router.route
 
     @property
     def batch_size(self) -> int:
@@ -140,13 +136,9 @@ class DataLoader:
     def __iter__(self) -> Iterator[Batch]:
         self._bound = as_sampler(self.sampler).bind(self.graph)
         epoch, first = self._progress.begin()
-        schedule, resident = self._progress.schedule, self.route == "resident"
-        settings = (self._packer, self._sources, schedule, epoch, self._bound, repr(self.sampler))
-        job = Job.scheduled(*settings, self._device_sampler() if resident else None, first)
-        if resident:
-            from .resident import ResidentCache, ResidentFiller
-
-            job.filler, job.cache, job.most_threads = ResidentFiller, ResidentCache, 2
+        schedule, settings = self._progress.schedule, repr(self.sampler)
+        job = Job.scheduled(self._packer, self._sources, schedule, epoch, self._bound, settings, first)
+        job.sampler = self.sampler
         return self._progress.follow(self._pipeline.run(job), self.__iter__)
 
     def set_epoch(self, epoch: int) -> None:
@@ -164,19 +156,6 @@ class DataLoader:
     def invalidate(self) -> None:
         """Read every row again. Needed only after a write, during a pass, that torch does not count."""
         self._pipeline.invalidate()
-
-    def _device_sampler(self) -> Any:
-        from .resident import DeviceSampler
-
-        sampler: Any = self.sampler
-        if self._on_device[0] != repr(sampler):
-            self._on_device = repr(sampler), DeviceSampler(self.graph, sampler, self._pipeline.lane)
-        return self._on_device[1]
-
-    def _obstacle(self) -> str | None:
-        return obstacle(
-            self.graph, self.sampler, self._pipeline.tables(self._sources()), bool(self._packer.aggregate)
-        )
 
     def _twin(self, buckets: bool) -> DataLoader:
         """A loader like this one, for trial runs."""
@@ -199,11 +178,9 @@ class DataLoader:
         yield from self._link_labels
 
     def __repr__(self) -> str:
-        why = f" (because of {self._obstacle()})" if self._route == "resident" != self.route else ""
         return (
             f"DataLoader({self.graph}, {self.sampler}, {len(self._schedule.seeds):,} seeds in {len(self):,} "
-            f"batches of {self.batch_size}, features={list(self.features)}, route='{self.route}'{why}, "
-            f"{self._pipeline})"
+            f"batches of {self.batch_size}, features={list(self.features)}, {self._pipeline})"
         )
 
 

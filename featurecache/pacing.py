@@ -29,8 +29,7 @@ class Typical:
         self, job: Job, tables: Tables, threads: int | None, lookahead: int, device: torch.device
     ) -> Pace:
         """Raises if not even one thread's batches fit. `threads` is the user's choice."""
-        features = {column: table for column, table in tables.items() if job.filler.cacheable(column, table)}
-        size = self._bytes(features) + job.likely_width * sum(self.nodes)
+        features, size = self._features(job, tables)
         most = len(job.cores) if job.cores else default_threads()
         most = min(most, job.most_threads or most)
         if self._roomy is None:  # asked once, since later passes would count our own pools as taken
@@ -38,13 +37,21 @@ class Typical:
             check_fits(self._held(whole, job.length, 0, lookahead), "a pass", SMALLER)
             self._roomy = fits(self._held(whole, job.length, most, lookahead))
         if threads is None:
-            tiny = self.edges + size / 512 < setting("loader.serial_below") and not HostCaches.tiered(tables)
+            tiny = self.work(job, tables) < setting("loader.serial_below") and not HostCaches.tiered(tables)
             threads = most if self._roomy and job.ahead and not (tiny and device.type == "cpu") else 0
         if not all(table.thread_safe for table in tables.values()):
             return Pace(threads, "inline")
         # Passing a small batch from thread to thread costs as much as filling it.
         small = threads * (size + 32 * self.edges) < setting("loader.together_below")
         return Pace(threads, "together" if small and not lookahead else "apart")
+
+    def work(self, job: Job, tables: Tables) -> float:
+        """A batch's edges, with 512 bytes of features counted as one."""
+        return self.edges + self._features(job, tables)[1] / 512
+
+    def _features(self, job: Job, tables: Tables) -> tuple[Tables, float]:
+        features = {column: table for column, table in tables.items() if job.filler.cacheable(column, table)}
+        return features, self._bytes(features) + job.likely_width * sum(self.nodes)
 
     def _bytes(self, features: Tables) -> float:
         return sum(self.nodes[column.kind] * table.width for column, table in features.items())

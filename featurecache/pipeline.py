@@ -19,6 +19,7 @@ from .job import Job
 from .logs.recorder import Recorder
 from .pacing import Typical
 from .planning import POLICIES, Budget, Need, check_policy
+from .routes import Router
 from .samplers import Sample, as_count
 from .stats import EpochStats, Record, Stats
 from .stores import Column, Source, Tables, current_tables
@@ -40,6 +41,7 @@ class Pipeline:
         threads: int | None,
         cache_dtype: torch.dtype | None = None,
         log: str | os.PathLike[str] | None = None,
+        route: str = "auto",
     ) -> None:
         if cache_dtype not in (None, torch.float16, torch.bfloat16):
             raise ValueError(
@@ -52,6 +54,7 @@ class Pipeline:
         self._threads = None if threads is None else as_count(threads, "threads")
         self._budget = None if cache == "auto" and device.type == "cpu" else Budget.parse(cache)
         self._policy, self.lane = check_policy(policy), lane_for(device)
+        self.router = Router(route, self.lane)
         self._recorder = None if log is None else Recorder(log)
         self._tables: Tables = {}
         self._cached: Hashable = ()
@@ -66,6 +69,8 @@ class Pipeline:
             self._budget, self._policy = Budget.parse(0), "lru"  # it keeps nothing, but sends each row once
         if job.length and self._surveyed != job.settings:
             self._survey(job)
+        if job.length:
+            job = self.router.direct(job, self._tables, self._typical)
         self.stats.epochs.append(EpochStats())
         return self._batches(job, self.buckets, self.stats.epochs[-1]) if job.length else iter(())
 
@@ -77,7 +82,7 @@ class Pipeline:
     def twin(self, buckets: bool) -> Pipeline:
         """A new one with the same settings, which therefore shares the cache."""
         cache, policy, threads, cache_dtype = self._settings
-        return Pipeline(self.device, cache, policy, buckets, threads, cache_dtype)
+        return Pipeline(self.device, cache, policy, buckets, threads, cache_dtype, route=self.router.wanted)
 
     def invalidate(self) -> None:
         self._tables = {}
@@ -96,9 +101,9 @@ class Pipeline:
                 ending.callback(recorder.flush)
             hosts = HostCaches(self._host_caches, job.packer.graph.sizes)
             filler = job.filler(job.packer, self.lane, workers, buckets, hosts, job.length)
-            samples = (workers.sampling.submit(self._sample, task) for task in job.tasks)
+            samples = (workers.sampling.submit(self._sample, filler, task) for task in job.tasks)
             fills = (
-                filler.submit(window, self.tables(job.sources()), self._current_cache(job))
+                filler.submit(window, filler.prepared(self.tables(job.sources())), self._current_cache(job))
                 for window in windows(samples, lookahead + workers.samples_ahead)
             )
             for ahead in windows(fills, workers.fills_ahead):
@@ -121,8 +126,10 @@ class Pipeline:
                 asked = perf_counter()
                 step = asked - given
 
-    def _sample(self, task: Callable[[], Sample]) -> Sample:
+    def _sample(self, filler: Filler, task: Callable[[], Sample]) -> Sample:
         start, sample = perf_counter(), task()
+        if self._budget:
+            filler.announce(sample)
         sample.seconds += perf_counter() - start
         if self._recorder and self._recorder.tracing:
             nodes = [self.lane.to_host(ids) for ids in sample.nodes]
@@ -181,5 +188,6 @@ class Pipeline:
             cache = f"{rows:,} rows in {self.cache.nbytes / 2**20:,.1f} MiB by {self._policy}"
         buckets = len(self.buckets.shapes) if self.buckets else self.padded
         return (
-            f"device='{self.device}', cache: {cache}, buckets={buckets}, miss_rate={self.stats.miss_rate:.3f}"
+            f"{self.router}, device='{self.device}', cache: {cache}, buckets={buckets}, "
+            f"miss_rate={self.stats.miss_rate:.3f}"
         )

@@ -60,6 +60,7 @@ class Sample:
     hops: list[list[Edges]]
     roots: list[np.ndarray] | None = None
     seconds: float = field(default=0.0, kw_only=True)  # that it took
+    sent: list[Any] | None = field(default=None, kw_only=True)  # `nodes`, where a device plans the cache
     traced: np.ndarray | None = field(default=None, kw_only=True)  # what a log keeps of its nodes
 
 

@@ -15,7 +15,7 @@ from featurecache.fill import lane_for, resolve_device
 from tests.helpers import N, assert_rows, make_loader, random_edges, table
 
 pytestmark = pytest.mark.gpu
-routes = pytest.mark.parametrize("route", ["host", "resident"])
+routes = pytest.mark.parametrize("route", ["host", "mixed", "resident"])
 NODES = 200_000
 
 

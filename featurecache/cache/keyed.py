@@ -14,7 +14,6 @@ import torch
 
 from ..fill import lane_for, resolve_device
 from ..planning.sizing import MOST_SLOTS
-from ..routes import check_route
 from ..samplers import as_count
 from ..stores import as_bytes, from_bytes
 from .indexes import DeviceIndex, HostIndex
@@ -59,7 +58,8 @@ class GPUFeatureCache:
             raise ValueError(f"cache_shape is {tuple(shape)}, but must begin with at most {MOST_SLOTS} rows")
         self.capacity, self.row_shape = shape[0], tuple(shape[1:])
         self.dtype, self.device = dtype, resolve_device(device)
-        check_route(route, self.device, triton=False)
+        if route not in ("auto", "host", "resident"):
+            raise ValueError(f"route is {route!r}, but must be 'auto', 'host' or 'resident'")
         self._resident = route == "resident" or (route == "auto" and self.device.type == "cuda")
         self.total_queries = 0
         self._width = math.prod(self.row_shape) * dtype.itemsize

@@ -30,7 +30,7 @@ _DATASETS = (theirs.TensorizedDataset, theirs.DDPTensorizedDataset)
 
 
 class DataLoader(DropIn, theirs.DataLoader):
-    """Takes DGL's arguments, and `cache`, `policy`, `buckets` and `log` as `featurecache.DataLoader` does."""
+    """Takes DGL's arguments, and `cache`, `policy`, `buckets`, `log` and `route` as ours does."""
 
     def __init__(
         self,
@@ -53,6 +53,7 @@ class DataLoader(DropIn, theirs.DataLoader):
         policy: str = "lookahead",
         buckets: bool = False,
         log: Any = None,
+        route: str = "auto",
         **kwargs: Any,
     ) -> None:
         self._on_host = isinstance(graph, dgl.DGLGraph) and graph.device.type == "cpu"
@@ -82,7 +83,7 @@ class DataLoader(DropIn, theirs.DataLoader):
             use_uva,
             **kwargs,
         )
-        self._equip(device, cache, policy, buckets, log)
+        self._equip(device, cache, policy, buckets, log, route)
         self._demand, self._epoch, self._cores = Demand(), 0, list[int]()
         self.__dict__.setdefault("other_storages", {})  # DGL leaves these out when Lightning copies a loader
         self.__dict__.setdefault("cpu_affinity_enabled", False)

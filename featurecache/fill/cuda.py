@@ -1,7 +1,11 @@
 """The lane for CUDA: pinned staging, side streams, and events."""
 
+import os
+import sysconfig
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
+from pathlib import Path
+from shutil import which
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -115,5 +119,13 @@ class TritonLane(CudaLane):
 
 
 def cuda_lane(device: torch.device) -> CudaLane:
-    """Torch's CUDA builds for Windows come without Triton."""
-    return TritonLane(device) if find_spec("triton") else CudaLane(device)
+    return TritonLane(device) if _runs_triton(device) else CudaLane(device)
+
+
+def _runs_triton(device: torch.device) -> bool:
+    """Torch for Windows comes without it. It supports Ampere and later, and builds its launchers in C."""
+    compiler = os.environ.get("CC") or which("gcc") or which("clang")
+    headers = Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists()
+    return bool(
+        find_spec("triton") and compiler and headers and torch.cuda.get_device_capability(device)[0] >= 8
+    )

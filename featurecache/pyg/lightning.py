@@ -1,4 +1,4 @@
-"""PyG's Lightning modules, which pass `cache`, `policy`, `buckets`, `log` and `device` to our loaders."""
+"""PyG's Lightning modules, which pass `cache`, `device` and our other options on to our loaders."""
 
 from typing import Any
 

@@ -33,10 +33,12 @@ class _Loader(DropIn):
     def _seeds(self, sampler: NeighborSampler) -> tuple[ours.Graph, ours.Seeds]:
         raise NotImplementedError
 
-    def _begin(self, device: Any, cache: int | str | None, policy: str, buckets: bool, log: Any) -> None:
+    def _begin(
+        self, device: Any, cache: int | str | None, policy: str, buckets: bool, log: Any, route: str
+    ) -> None:
         device = DEFAULTS.get("device") if device is None else device
         self.device = None if device is None else resolve_device(device)
-        self._equip(self.device or torch.device("cpu"), cache, policy, buckets, log)
+        self._equip(self.device or torch.device("cpu"), cache, policy, buckets, log, route)
         if self._translated():
             self._translate()  # bad input fails here, before any batch
 
@@ -107,7 +109,7 @@ class _Loader(DropIn):
 
 
 class NodeLoader(_Loader, theirs.NodeLoader):
-    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log` and `device`."""
+    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log`, `route` and `device`."""
 
     _base = theirs.NodeLoader
 
@@ -128,11 +130,12 @@ class NodeLoader(_Loader, theirs.NodeLoader):
         policy: str = "lookahead",
         buckets: bool = False,
         log: Any = None,
+        route: str = "auto",
         **kwargs: Any,
     ) -> None:
         rest = (transform, transform_sampler_output, filter_per_worker, custom_cls, input_id)
         super().__init__(data, node_sampler, input_nodes, input_time, *rest, **kwargs)
-        self._begin(device, cache, policy, buckets, log)
+        self._begin(device, cache, policy, buckets, log, route)
 
     def _sampler(self) -> Any:
         return self.node_sampler
@@ -144,7 +147,7 @@ class NodeLoader(_Loader, theirs.NodeLoader):
 
 
 class LinkLoader(_Loader, theirs.LinkLoader):
-    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log` and `device`."""
+    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log`, `route` and `device`."""
 
     _base = theirs.LinkLoader
 
@@ -168,13 +171,14 @@ class LinkLoader(_Loader, theirs.LinkLoader):
         policy: str = "lookahead",
         buckets: bool = False,
         log: Any = None,
+        route: str = "auto",
         **kwargs: Any,
     ) -> None:
         links = (edge_label_index, edge_label, edge_label_time, neg_sampling, neg_sampling_ratio)
         rest = (transform, transform_sampler_output, filter_per_worker, custom_cls, input_id)
         super().__init__(data, link_sampler, *links, *rest, **kwargs)
         self.edge_label, self.edge_label_time, self.input_id = edge_label, edge_label_time, input_id
-        self._begin(device, cache, policy, buckets, log)
+        self._begin(device, cache, policy, buckets, log, route)
 
     def _sampler(self) -> Any:
         return self.link_sampler

@@ -32,12 +32,12 @@ def _with_our_sampler(init: Callable[..., None]) -> Callable[..., None]:
 
 
 class NeighborLoader(neighbor_loader.NeighborLoader, NodeLoader):
-    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log` and `device`."""
+    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log`, `route` and `device`."""
 
     __init__ = _with_our_sampler(neighbor_loader.NeighborLoader.__init__)
 
 
 class LinkNeighborLoader(link_neighbor_loader.LinkNeighborLoader, LinkLoader):
-    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log` and `device`."""
+    """Takes PyG's arguments, and `cache`, `policy`, `buckets`, `log`, `route` and `device`."""
 
     __init__ = _with_our_sampler(link_neighbor_loader.LinkNeighborLoader.__init__)

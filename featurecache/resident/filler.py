@@ -1,4 +1,4 @@
-"""Fill batches whose samples are on the device."""
+"""Fill batches on the device, wherever they were sampled."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +10,11 @@ from ..filler import Filler
 from ..packing import Sender
 from ..reduction import Reduction
 from ..samplers import Edges, Sample
-from ..stores import Column, Table
+from ..stores import Column, Table, Tables
 from ..tiers import Stager
 from .kernels import launch_flat
 from .kernels.pad import pad_kernel
-from .reading import read, readable
+from .reading import lock, read, readable
 
 
 class _DevicePadder(Padder):
@@ -40,18 +40,34 @@ class ResidentFiller(Filler):
     def cacheable(column: Column, table: Table) -> bool:
         return Filler.cacheable(column, table) and readable(table)
 
+    def prepared(self, tables: Tables) -> Tables:
+        lock(tables, self._lane.device)
+        return tables
+
+    def announce(self, sample: Sample) -> None:
+        if not _on_device(sample):
+            sample.sent = self._lane.queue(lambda: list(map(self._lane.send, sample.nodes)))
+
     def _pad(self, real: Sample, shape: Shape | None) -> Sample:
-        padder = _DevicePadder(self._workers.pool)
-        return self._lane.queue(lambda: pad(self._graph, real, shape, padder)) if shape else real
+        if not (shape and _on_device(real)):
+            return super()._pad(real, shape)
+        return self._lane.queue(lambda: pad(self._graph, real, shape, _DevicePadder(self._workers.pool)))
 
     def _read(
         self, stage: Stager, column: Column, table: Table, ids: Any, size: int, reduction: Reduction | None
     ) -> Callable[[], dict[Column, torch.Tensor]]:
         lane = self._lane
-        if isinstance(ids, torch.Tensor) and readable(table):
-            result = lane.run(lambda: {column: read(table, ids, lane.empty(size, table.width))})
-            lane.queue(lane.checkpoint)()  # the user may write to the table once we return
-            return result
-        if isinstance(ids, torch.Tensor):  # the table was replaced during the pass
-            ids = lane.to_host(ids)
-        return super()._read(self._stager({}), column, table, ids, size, reduction)
+        if table.pinned is None or not readable(table):
+            return super()._read(stage, column, table, lane.to_host(ids), size, reduction)
+
+        def work() -> dict[Column, torch.Tensor]:
+            there = ids if isinstance(ids, torch.Tensor) else lane.send(ids)
+            return {column: read(table, there, lane.empty(size, table.width))}
+
+        result = lane.run(work)
+        lane.queue(lane.checkpoint)()  # the user may write to the table once we return
+        return result
+
+
+def _on_device(sample: Sample) -> bool:
+    return isinstance(sample.nodes[0], torch.Tensor)

@@ -57,6 +57,6 @@ class DeviceGraph:
         if self.on_device or array.strides[0] <= 0:
             return torch.from_numpy(array.copy()).to(device, non_blocking=True), 1
         if not lockable(array):
-            raise CannotLock(array.nbytes, "the graph is a mapped file, and too large to copy to the GPU")
+            raise CannotLock("which is a mapped file, and too large to copy to the GPU")
         self._pins.append(Pinned(array, device))
         return self._pins[-1].at(array.ctypes.data, dtype), array.strides[0] // array.itemsize

@@ -18,9 +18,7 @@ _lock = threading.RLock()
 
 
 class CannotLock(RuntimeError):
-    def __init__(self, size: int, why: str) -> None:
-        self.reason = f"{size / 1e6:,.1f} MB of host memory that cannot be page-locked ({why})"
-        super().__init__(f"{self.reason}: pass route='host'")
+    """Host memory could not be page-locked."""
 
 
 def lockable(source: Any) -> bool:
@@ -85,7 +83,7 @@ class _Locked:
             if status != runtime.cudaError.success:
                 with suppress(RuntimeError):
                     spare.zero_()  # CUDA repeats the error at this thread's next launch
-                raise CannotLock(len(span), runtime.cudaGetErrorString(status))
+                raise CannotLock(f"which cannot be page-locked: {runtime.cudaGetErrorString(status)}")
         weakref.finalize(self, _unlock, owner, span.start, device).atexit = False
         _locked.add(self)
 
@@ -94,7 +92,7 @@ def _lock_span(owner: Any, span: range, device: torch.device) -> _Locked | None:
     """`None` if the user has locked it."""
     ours = [other for other in _locked if span.start < other.span.stop and other.span.start < span.stop]
     if ours and not (span[0] in ours[0].span and span[-1] in ours[0].span):
-        raise CannotLock(len(span), "part of it is locked already")
+        raise CannotLock("part of which is page-locked already")
     if ours:
         return ours[0]
     if all(_view(end, torch.uint8).is_pinned() for end in (span[:1], span[-1:])):

@@ -7,9 +7,9 @@ import torch
 import triton
 
 from ..samplers import setting
-from ..stores import Table
+from ..stores import Table, Tables
 from .kernels import fill, launch
-from .memory import Pinned, lockable
+from .memory import CannotLock, Pinned, lockable
 
 _LINE = 128  # bytes
 _PIECES = {
@@ -28,11 +28,30 @@ def readable(table: Table) -> bool:
     return table.readable
 
 
-def pin(table: Table, device: torch.device) -> Pinned:
-    """Page-lock a readable table for as long as it lives, or raise `CannotLock`."""
-    if table.pinned is None or not table.pinned.holds(table.pieces().address):
-        table.pinned = Pinned(table.memory, device)
-    return table.pinned
+def obstacle_to_reading(tables: Tables, device: torch.device) -> str | None:
+    """`lock` all features, unless there is one that the device cannot read: then say which."""
+    for column, table in _features(tables).items():
+        if not readable(table):
+            return f"{column.name!r}, whose rows are rounded, scattered, in a file or not lockable"
+    return None if lock(tables, device) else obstacle_to_reading(tables, device)
+
+
+def lock(tables: Tables, device: torch.device) -> bool:
+    """Page-lock the readable features for as long as their tables live. One that fails is then unreadable."""
+    features = list(filter(readable, _features(tables).values()))
+    for table in features:
+        try:
+            if table.pinned is None or not table.pinned.holds(table.pieces().address):
+                table.pinned = Pinned(table.memory, device)
+        except CannotLock:
+            table.readable = False
+    return all(map(readable, features))
+
+
+def _features(tables: Tables) -> Tables:
+    return {
+        c: table for c, table in tables.items() if c.group in ("features", "edge_features") and table.on_host
+    }
 
 
 def read(
@@ -51,7 +70,7 @@ def read(
         fill.fill_kernel,
         len(out) * sizes["SPAN"],
         block,
-        *(out.view(dtype), pin(table, out.device).at(address, dtype), phase, ids, len(ids), len(out)),
+        *(out.view(dtype), table.pinned.at(address, dtype), phase, ids, len(ids), len(out)),
         *(listed or (ids, ids)),
         LISTED=listed is not None,
         BLOCK=block,

@@ -56,6 +56,7 @@ def current_tables(given: Iterable[Source], known: Tables, rounded: torch.dtype 
             wide = table.dtype in (torch.float32, torch.float64)
             if rounded and wide and column.group == "features" and table.on_host:
                 table = RoundedTable(table, rounded)
-            table.pinned = known[column].pinned if column in known else None  # locking pages is slow
+            if column in known and known[column].source is value:
+                table.pinned = known[column].pinned  # locking pages is slow
         tables[column] = table
     return tables

@@ -74,6 +74,14 @@ def both(g, indices, sampler, **options):
     return loader
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="compares on the CPU, in Triton's interpreter")
+@pytest.mark.parametrize("cache", [None, 50])
+def test_the_mixed_route_gives_dgls_batches(cache):
+    pytest.importorskip("triton")
+    loader = both(plain(), torch.arange(40), Full(1), cache=cache, route="mixed")
+    assert loader._pipeline.router.route == "mixed" and loader.stats.queries
+
+
 @pytest.mark.parametrize("idtype", [torch.int32, torch.int64])
 @pytest.mark.parametrize("options", [{}, {"cache": "20%", "num_workers": 2}])
 def test_full_fanouts_give_dgls_batches(idtype, options):

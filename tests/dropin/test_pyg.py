@@ -118,7 +118,7 @@ def test_signatures_and_classes_are_pygs():
         assert [(n, p.default) for n, p in mine.items() if n in theirs] == [
             (n, p.default) for n, p in theirs.items()
         ]
-        assert set(mine) - set(theirs) == {"cache", "policy", "buckets", "device", "log"}
+        assert set(mine) - set(theirs) == {"cache", "policy", "buckets", "device", "log", "route"}
         assert issubclass(getattr(ours, name), getattr(pyg.loader, name))
 
 
@@ -301,3 +301,20 @@ def test_attributes_stay_on_their_device_unless_one_is_given():
 def test_bad_input_is_named_before_any_batch(options, message):
     with pytest.raises(ValueError, match=message):
         ours.NeighborLoader(plain(), [2], **options)
+
+
+@pytest.mark.parametrize("options", [{"cache": None}, {"cache": 50, "buckets": True}], ids=str)
+def test_the_mixed_route_gives_the_hosts_batches(options):
+    pytest.importorskip("triton")
+
+    def epoch(route, device):
+        torch.manual_seed(0)
+        loader = ours.NeighborLoader(
+            plain(), [3, 2], SEEDS, batch_size=16, route=route, device=device, **options
+        )
+        return [content(batch.cpu()) for batch in loader], loader._pipeline.router.route
+
+    assert epoch("mixed", "cuda" if torch.cuda.is_available() else "cpu") == (
+        epoch("host", "cpu")[0],
+        "mixed",
+    )

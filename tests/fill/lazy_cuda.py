@@ -109,6 +109,7 @@ class LazyCuda:
             monkeypatch.setattr(torch.cuda, name, value)
         monkeypatch.setattr(torch.Tensor, "record_stream", lambda t, s: self.block_of(t)[2].add(s))
         monkeypatch.setattr(cuda.CudaLane, "_streams", {})
+        monkeypatch.setattr(cuda, "_runs_triton", lambda device: True)
         monkeypatch.setattr(devices, "_lanes", weakref.WeakValueDictionary())
         monkeypatch.setattr(triton_kernels, "launch", self._kernel)
 

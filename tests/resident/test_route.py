@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 import featurecache as fc
 from featurecache.fill import resolve_device
 from featurecache.samplers import tuning
-from featurecache.stores import Table
+from featurecache.stores import Column, Table
 from tests.helpers import (
     BY,
     CITES,
@@ -52,9 +52,9 @@ def everything(value):
 
 def same(x=None, epochs=1, **options):
     loaders = resident(x, **options), resident(x, **options | {"route": "host", "device": "cpu"})
-    assert "route='resident'" in repr(loaders[0])
     for _ in range(epochs):
         assert everything(list(loaders[0])) == everything(list(loaders[1]))
+    assert f"route={options.get('route', 'resident')!r}," in repr(loaders[0])
     return loaders
 
 
@@ -158,12 +158,14 @@ def test_every_dtype_shape_and_row_stride_keeps_its_bits():
 @settings(max_examples=60)
 @given(st.sampled_from([1, 2, 4, 8, 16]), st.integers(1, 70), st.integers(0, 9), st.integers(0, 130))
 def test_rows_are_read_whole_wherever_they_lie_in_a_line(unit, width, gap, offset):
-    from featurecache.resident.reading import read
+    from featurecache.resident.reading import lock, read
 
     memory = torch.randint(256, (unit * (offset + 20 * (width + gap)),), dtype=torch.uint8)
     x, device = memory[unit * offset :].view(20, -1)[:, : unit * width], resolve_device(None)
     ids, out = torch.randperm(20), torch.full((23, unit * width), 7, dtype=torch.uint8, device=device)
-    assert torch.equal(read(Table(x, "x", 20), ids.to(device), out).cpu(), F.pad(x[ids], (0, 0, 0, 3)))
+    rows = Table(x, "x", 20)
+    assert lock({Column("features", "x", 0): rows}, device)
+    assert torch.equal(read(rows, ids.to(device), out).cpu(), F.pad(x[ids], (0, 0, 0, 3)))
 
 
 @pytest.mark.parametrize("policy", ["lru", "frequency", "lookahead"])
@@ -182,10 +184,11 @@ def test_policies_hit_as_on_the_host(policy):
 def test_a_batch_that_overflows_is_redone_and_gets_a_larger_bucket():
     batches = [[0], [1]]
     loaders = same(table(), batch_sampler=batches, buckets=True, threads=0)
-    redone = loaders[0]._on_device[1].redone
+    sampler = loaders[0]._pipeline.router._sampler[1]
+    redone = sampler.redone
     batches.append(range(40))
     assert everything(list(loaders[0])) == everything(list(loaders[1]))
-    assert loaders[0]._on_device[1].redone > redone and "buckets=2" in repr(loaders[0])
+    assert sampler.redone > redone and "buckets=2" in repr(loaders[0])
 
 
 def test_changed_features_are_seen_and_gradients_reach_their_source():
@@ -316,7 +319,64 @@ def test_programs_may_run_in_any_order(monkeypatch, sampler):
 )
 def test_other_tasks_take_the_host_route_and_say_so(options, reason):
     loader = resident(**options)
-    assert loader.route == "host" and reason in repr(loader) and len(list(loader)) == 3
+    assert len(list(loader)) == 3 and loader.route == "host" and reason in repr(loader)
+
+
+@pytest.mark.parametrize("cache", [None, 60])
+@pytest.mark.parametrize("buckets", [False, True])
+def test_the_mixed_route_takes_any_sampler(cache, buckets):
+    sampler, edges = fc.NeighborSampler([3, 2], replace=True), {"e": torch.arange(EDGES.shape[1])}
+    same(table(), 2, route="mixed", sampler=sampler, cache=cache, buckets=buckets, edge_features=edges)
+
+
+def test_a_tensor_that_hides_a_mapped_file_is_not_locked(tmp_path):
+    torch.save(table(), tmp_path / "x.pt")
+    loader = resident(torch.load(tmp_path / "x.pt", mmap=True))
+    assert len(list(loader)) == 3 and "in a file" in repr(loader)
+    same(table().share_memory_(), sampler=fc.NeighborSampler([2]))
+
+
+@pytest.mark.parametrize("good_locks", [0, 1])
+def test_a_table_that_cannot_be_locked_is_gathered_on_the_host(monkeypatch, good_locks):
+    from featurecache.resident import CannotLock, reading
+
+    def pinned(*arguments, ways=[reading.Pinned] * good_locks):
+        if not ways:
+            raise CannotLock
+        return ways.pop()(*arguments)
+
+    monkeypatch.setattr(reading, "Pinned", pinned)
+    loader = resident(table(), sampler=fc.NeighborSampler([2]), cache=20, batch_size=5)
+    for batch in loader:
+        assert_rows(batch, loader.features["x"])
+        loader.features["x"] = -loader.features["x"]
+    assert loader.route == ("host", "resident")[good_locks]
+
+
+@pytest.mark.parametrize(
+    ("options", "route"),
+    [
+        ({"batch_size": 40}, "resident"),
+        ({"batch_size": 40, "sampler": fc.NeighborSampler([3], replace=True)}, "mixed"),
+        ({"batch_size": 10}, "mixed"),
+        ({"batch_size": 2}, "host"),
+        ({"batch_size": 40, "sampler": fc.NeighborSampler([3], disjoint=True)}, "host"),
+    ],
+)
+def test_auto_takes_the_device_where_batches_are_large_enough(monkeypatch, options, route):
+    monkeypatch.setattr("featurecache.routes.TritonLane", object)
+    monkeypatch.setattr("featurecache.routes._PAYS_FROM", {"resident": 80, "mixed": 15})
+    loader = resident(table(), **{"sampler": fc.NeighborSampler([3]), "route": "auto"} | options)
+    assert loader.route == "auto"
+    assert_rows(next(iter(loader)), table())
+    assert loader.route == route
+
+
+def test_logs_trace_the_same_nodes_on_every_route(tmp_path):
+    for route in ("host", "resident"):
+        list(resident(table(), sampler=fc.NeighborSampler([3]), route=route, log=tmp_path / route))
+    host, ours = (file.read_bytes() for file in tmp_path.glob("*/*.trace"))
+    assert host == ours
 
 
 def test_a_route_that_cannot_run_is_named(monkeypatch):
