@@ -70,7 +70,7 @@ class Pipeline:
         if job.length and self._surveyed != job.settings:
             self._survey(job)
         if job.length:
-            job = self.router.direct(job, self._tables, self._typical)
+            job = self.router.direct(job, self._tables, self._typical, self._budget is not None)
         self.stats.epochs.append(EpochStats())
         return self._batches(job, self.buckets, self.stats.epochs[-1]) if job.length else iter(())
 

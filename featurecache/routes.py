@@ -13,6 +13,7 @@ from .stores import Tables
 ROUTES = ("auto", "host", "mixed", "resident")
 _MOST_PICKS = 256  # Floyd's algorithm keeps a node's picks in registers
 _PAYS_FROM = {"resident": 200_000, "mixed": 60_000}  # `Typical.work`. Less is done sooner than launched
+_LARGE = 256 << 20  # bytes
 
 
 class Router:
@@ -31,12 +32,16 @@ class Router:
         self.route, self.reason = wanted if self._routes else "host", ""
         self._sampler: tuple[str, Any] = ("", None)
 
-    def direct(self, job: Job, tables: Tables, typical: Typical) -> Job:
+    def direct(self, job: Job, tables: Tables, typical: Typical, cached: bool) -> Job:
         """The job on the fastest route that can run it."""
         self.reason = ""
+        # Loaders over a large table share its cache only if all plan on the device, whatever their batches.
+        sizes = job.packer.graph.sizes
+        large = sum(sizes[c.kind] * t.width for c, t in tables.items() if job.filler.cacheable(c, t)) > _LARGE
         for route in self._routes:
             self.route = route
             small = self.wanted == "auto" and typical.work(job, tables) < _PAYS_FROM[route]
+            small = small and not (route == "mixed" and cached and large)
             obstacle = "small batches" if small else self._obstacle(job, tables)
             if not obstacle:
                 return self._on_device(job)

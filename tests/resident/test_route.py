@@ -372,6 +372,20 @@ def test_auto_takes_the_device_where_batches_are_large_enough(monkeypatch, optio
     assert loader.route == route
 
 
+def test_loaders_over_a_large_table_share_its_cache_whatever_their_batches(monkeypatch):
+    monkeypatch.setattr("featurecache.routes.TritonLane", object)
+    monkeypatch.setattr("featurecache.routes._PAYS_FROM", {"resident": 80, "mixed": 15})
+    monkeypatch.setattr("featurecache.routes._LARGE", 1000)
+    x, options = table(), {"sampler": fc.NeighborSampler([3]), "route": "auto", "cache": 50}
+    small, large = (resident(x, seeds=range(size), batch_size=size, **options) for size in (2, 40))
+    for batch in (*small, *large, *small):
+        assert_rows(batch, x)
+    assert (small.route, large.route) == (
+        "mixed",
+        "resident",
+    ) and small._pipeline.cache is large._pipeline.cache
+
+
 def test_logs_trace_the_same_nodes_on_every_route(tmp_path):
     for route in ("host", "resident"):
         list(resident(table(), sampler=fc.NeighborSampler([3]), route=route, log=tmp_path / route))
