@@ -28,7 +28,7 @@ def fill_kernel(
         real = row < total
         if LISTED:
             row = tl.load(rows_ptr + row, mask=real, other=0).to(tl.int64)
-        node = tl.load(ids_ptr + row, mask=real & (row < count), other=-1)  # -1 gives zeros
+        node = tl.load(ids_ptr + row, mask=real & (row < count), other=-1).to(tl.int64)  # -1 gives zeros
         piece = place % SPAN - ((phase + node * STRIDE) & (LINE - 1))
         real = real & (piece >= 0) & (piece < WIDTH)
         source = table_ptr + ((node * STRIDE + piece) * PIECE)[:, None] + word
