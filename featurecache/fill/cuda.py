@@ -1,4 +1,4 @@
-"""The lane for CUDA: pinned staging, side streams, and events."""
+"""The lane for CUDA: pinned staging, one side stream for each device, and events."""
 
 import os
 import sysconfig
@@ -25,15 +25,12 @@ class CudaLane(Lane):
     and `lend` orders it behind the training step as well.
     """
 
-    _streams: ClassVar[dict[tuple[torch.device, bool], torch.cuda.Stream]] = {}
+    _streams: ClassVar[dict[torch.device, torch.cuda.Stream]] = {}
 
-    def __init__(self, device: torch.device, second: bool = False) -> None:
+    def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         # Torch caches memory for each stream, so a stream for each loader would strand it.
-        self._stream = self._streams.setdefault((device, second), torch.cuda.Stream(device))
-
-    def beside(self) -> Lane:
-        return type(self)(self.device, second=True)
+        self._stream = self._streams.setdefault(device, torch.cuda.Stream(device))
 
     def run(self, work: Callable[[], T]) -> Callable[[], T]:
         value, done = self.queue(lambda: (work(), self._stream.record_event()))

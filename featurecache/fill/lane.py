@@ -57,10 +57,6 @@ class Lane:
         """Numbers that earlier work has made, wherever they are."""
         return values if isinstance(values, np.ndarray) else self.queue(lambda: self.read_back(values))()
 
-    def beside(self) -> "Lane":
-        """A lane whose work need not wait for this one's, if the device has another."""
-        return self
-
     def lend(self, tensors: Iterable[torch.Tensor]) -> None:
         """Note that the calling thread is about to use tensors that the lane made."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,6 @@ class DeviceSampler:
     """A bound sampler whose samples hold device tensors. Their counts are read once the batch is done."""
 
     def __init__(self, graph: Graph, sampler: NeighborSampler | LaborSampler, lane: Lane) -> None:
-        self._user, lane = lane, lane.beside()  # so that sampling goes on while a fill waits for the bus
         self._graph, self._lane, self._placed = graph, lane, DeviceGraph.of(graph, lane)
         self._fanouts = spell_out(sampler.fanouts, graph)
         self._labor = sampler.variates() if isinstance(sampler, LaborSampler) else None
@@ -56,7 +54,6 @@ class DeviceSampler:
             if (counts <= room[0]).all() and (totals <= room[1]).all():
                 break
             self._grow(counts, totals)
-        self._user.queue(lambda: self._user.lend(chain(nodes, *chain(*layers))))
         hops = [
             [
                 Edges(edges.indptr[: level[r.dst] + 1], edges.indices[:total], edges.edge_ids[:total])
