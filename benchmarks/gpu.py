@@ -139,7 +139,7 @@ class Bench:
         )
         cases: dict[str, Any] = {"batch.to(device)": {}}
         cases |= {
-            f"route={r!r}, 20%": {"device": "cuda", "cache": "20%", "route": r} for r in ("host", "auto")
+            f"route={r!r}, 20%": {"device": "cuda", "cache": "20%", "route": r} for r in ("host", "mixed")
         }
         loaders = {label: make(**options) for label, options in cases.items()}
         for label, loader in loaders.items():

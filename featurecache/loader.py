@@ -54,7 +54,7 @@ class DataLoader:
         buckets: Pad every tensor to a few learned shapes.
         threads: `None` is this process's share of the cores. 0 does all work on the calling thread.
         route: "host" samples and plans on the host, "resident" does both on the GPU, and "mixed" only plans
-            there. "auto" takes the fastest that can run the task. The loader's `repr` says which runs.
+            there. "auto" is "resident" where that can run and pays. The loader's `repr` says which runs.
         distributed: `True` splits the seeds among torch.distributed's ranks, which all take as many steps.
             "eval" never leaves a seed out for that, so a batch may be empty.
         cache_dtype: `torch.float16` or `torch.bfloat16`, to which float features from the host are rounded

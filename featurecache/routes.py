@@ -12,54 +12,53 @@ from .stores import Tables
 
 ROUTES = ("auto", "host", "mixed", "resident")
 _MOST_PICKS = 256  # Floyd's algorithm keeps a node's picks in registers
-_PAYS_FROM = {"resident": 200_000, "mixed": 60_000}  # `Typical.work`. Less is done sooner than launched
+_PAYS_FROM = 400_000  # `Typical.work`. The host does less than that sooner than it launches the kernels
 _LARGE = 256 << 20  # bytes
 
 
 class Router:
-    """Puts a loader's passes on routes. `route` is the latest, and `reason` what kept it off another."""
+    """Puts a loader's passes on routes. `route` is the latest, and `reason` what kept it on the host."""
 
     def __init__(self, wanted: str, lane: Lane) -> None:
         if wanted not in ROUTES:
             raise ValueError(f"route is {wanted!r}, but must be one of {ROUTES}")
-        self.wanted, self._lane = wanted, lane
+        self.wanted, self._lane, triton = wanted, lane, isinstance(lane, TritonLane)
         interpreted = lane.device.type == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
-        if wanted in _PAYS_FROM and not (isinstance(lane, TritonLane) or interpreted):
+        if wanted in ("mixed", "resident") and not (triton or interpreted):
             raise ValueError(f"route={wanted!r} needs Triton, and CUDA or else TRITON_INTERPRET=1 on the CPU")
-        self._routes = [route for route in _PAYS_FROM if wanted in (route, "auto")]
-        if wanted == "auto" and not isinstance(lane, TritonLane):
-            self._routes = []
-        self.route, self.reason = wanted if self._routes else "host", ""
+        self._possible = wanted != "host" and (triton or wanted != "auto")
+        self.route = wanted if self._possible else "host"
+        self.reason: str | None = None
         self._sampler: tuple[str, Any] = ("", None)
 
     def direct(self, job: Job, tables: Tables, typical: Typical, cached: bool) -> Job:
-        """The job on the fastest route that can run it."""
-        self.reason = ""
-        # Loaders over a large table share its cache only if all plan on the device, whatever their batches.
-        sizes = job.packer.graph.sizes
-        large = sum(sizes[c.kind] * t.width for c, t in tables.items() if job.filler.cacheable(c, t)) > _LARGE
-        for route in self._routes:
-            self.route = route
-            small = self.wanted == "auto" and typical.work(job, tables) < _PAYS_FROM[route]
-            small = small and not (route == "mixed" and cached and large)
-            obstacle = "small batches" if small else self._obstacle(job, tables)
-            if not obstacle:
-                return self._on_device(job)
-            self.reason = obstacle
-        self.route = "host"
-        return job
+        """The job as it is to run."""
+        if not self._possible:
+            return job
+        small = self.wanted == "auto" and typical.work(job, tables) < _PAYS_FROM
+        if small and cached:  # loaders share a cache only on one route, and two of a large table may not fit
+            sizes = job.packer.graph.sizes
+            small = (
+                sum(sizes[c.kind] * t.width for c, t in tables.items() if job.filler.cacheable(c, t)) < _LARGE
+            )
+        self.reason = "small batches" if small else self._obstacle(job, tables)
+        self.route = "host" if self.reason else "mixed" if self.wanted == "mixed" else "resident"
+        return job if self.reason else self._on_device(job)
 
     def _obstacle(self, job: Job, tables: Tables) -> str | None:
         from .resident import obstacle_to_reading
 
         if job.packer.aggregate:
             return "aggregate"
-        if self.route == "resident" and (found := _obstacle_to_sampling(job.packer.graph, job.sampler)):
-            return found
-        if job.repeats:
-            return "batches that repeat nodes"
-        found = obstacle_to_reading(tables, self._lane.device)
-        return found or (self._place_sampler(job) if self.route == "resident" else None)
+        if self.wanted == "mixed":
+            return (
+                "batches that repeat nodes" if job.repeats else obstacle_to_reading(tables, self._lane.device)
+            )
+        return (
+            _obstacle_to_sampling(job.packer.graph, job.sampler)
+            or obstacle_to_reading(tables, self._lane.device)
+            or self._place_sampler(job)
+        )
 
     def _place_sampler(self, job: Job) -> str | None:
         from .resident import CannotLock, DeviceSampler

@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
 
 import featurecache as fc
+from featurecache.steps.replays import copied_out
 from featurecache.steps.report import Report, Trial
 from tests.helpers import EDGES, RELATIONS, TYPED, N, epoch, make_loader
 
@@ -118,6 +121,23 @@ def test_ten_epochs_compile_at_most_two_variants(task):
         for batch in loader:
             torch.testing.assert_close(step(batch), loss(batch))
     assert len(graphs) == len(step.variants) <= 2
+
+
+def test_gradients_are_copied_out_of_memory_that_a_replay_reuses():
+    weight, memory = torch.zeros(3, requires_grad=True), np.zeros(3, np.float32)
+
+    def replayed(graph, _):
+        def backward(*inputs):
+            memory[:] = next(gradient for gradient in graph(*inputs) if gradient is not None)
+            return [None if gradient is None else torch.from_numpy(memory) for gradient in graph(*inputs)]
+
+        return make_boxed_func(backward)
+
+    backend = aot_autograd(fw_compiler=lambda graph, _: make_boxed_func(graph), bw_compiler=replayed)
+    step = fc.compile(lambda x: (weight * x).sum(), backend=backend)
+    for value in (1.0, 10.0, 100.0):
+        copied_out(step(torch.full((3,), value))).backward()
+    assert weight.grad.tolist() == [111] * 3
 
 
 @pytest.mark.gpu
