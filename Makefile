@@ -13,14 +13,15 @@ demo: $(VENV)/.ready
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -q
 
-# The drop-ins beside DGL 2.3 and pyg-lib, which need older versions of torch.
+# The drop-ins beside DGL 2.3, DGL 1.1 and pyg-lib, which need older versions of Python and torch.
 test-peers: export NUMBA_CACHE_DIR = $(FEATURECACHE_PEERS)/kernels
-test-peers: peers
+test-peers: peers $(FEATURECACHE_PEERS)/dgl1/.ready
 	$(FEATURECACHE_PEERS)/dgl/bin/python -m pytest -q tests/dropin tests/loader tests/sampling
 	$(FEATURECACHE_PEERS)/pyg/bin/python -m pytest -q tests/dropin
+	$(FEATURECACHE_PEERS)/dgl1/bin/python -m pytest -q tests/dropin tests/training tests/test_examples.py -k dgl
 
 test-wheel:
-	tests/install.sh wheel $(PYTHON) torch==2.13.0
+	tests/install.sh wheel $(PYTHON)
 
 stress: $(VENV)/.ready
 	FEATURECACHE_SOAK=10000 $(BIN)/python -m pytest -qs tests/loader/test_soak.py
@@ -42,7 +43,7 @@ peers: $(FEATURECACHE_PEERS)/dgl/.ready $(FEATURECACHE_PEERS)/pyg/.ready
 # Uses the torch that the machine has, and downloads nothing.
 gpu:
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch finds no CUDA device'"
-	$(PYTHON) -m pip install -q --no-deps --no-build-isolation -e .
+	$(PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation -e .
 	$(PYTHON) -m pytest -q -m gpu --ignore tests/dropin
 	$(PYTHON) -m pytest -q -m 'not gpu' tests/fill/test_kernels.py tests/resident -k 'not compile'
 	$(PYTHON) -m benchmarks.gpu
@@ -55,6 +56,11 @@ $(VENV)/.ready: pyproject.toml
 $(FEATURECACHE_PEERS)/dgl/.ready:
 	micromamba create -qy -p $(@D) -c conda-forge python=3.11 "dgl=2.3.0=py311h1772aec_0" "numpy<2" "torchdata<0.10" pip
 	$(@D)/bin/python -m pip install -q "numpy<2" pandas $(PEER_TOOLS)
+	touch $@
+
+$(FEATURECACHE_PEERS)/dgl1/.ready:
+	micromamba create -qy -p $(@D) -c conda-forge python=3.11 pip
+	$(@D)/bin/python -m pip install -q dgl==1.1.3 torch==2.13.0 lightning triton $(PEER_TOOLS)
 	touch $@
 
 $(FEATURECACHE_PEERS)/pyg/.ready:
