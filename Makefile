@@ -18,10 +18,10 @@ test-peers: export NUMBA_CACHE_DIR = $(FEATURECACHE_PEERS)/kernels
 test-peers: peers $(FEATURECACHE_PEERS)/dgl1/.ready
 	$(FEATURECACHE_PEERS)/dgl/bin/python -m pytest -q tests/dropin tests/loader tests/sampling
 	$(FEATURECACHE_PEERS)/pyg/bin/python -m pytest -q tests/dropin
-	$(FEATURECACHE_PEERS)/dgl1/bin/python -m pytest -q tests/dropin tests/training tests/test_examples.py -k dgl
+	$(FEATURECACHE_PEERS)/dgl1/bin/python -m pytest -q -k 'dgl or drop_ins_record'
 
 test-wheel:
-	tests/install.sh wheel $(PYTHON)
+	tests/install.sh wheel python3.15
 
 stress: $(VENV)/.ready
 	FEATURECACHE_SOAK=10000 $(BIN)/python -m pytest -qs tests/loader/test_soak.py
@@ -60,7 +60,7 @@ $(FEATURECACHE_PEERS)/dgl/.ready:
 
 $(FEATURECACHE_PEERS)/dgl1/.ready:
 	micromamba create -qy -p $(@D) -c conda-forge python=3.11 pip
-	$(@D)/bin/python -m pip install -q dgl==1.1.3 torch==2.13.0 lightning triton $(PEER_TOOLS)
+	$(@D)/bin/python -m pip install -q dgl==1.1.3 torch==2.13.0 lightning torch-geometric triton $(PEER_TOOLS)
 	touch $@
 
 $(FEATURECACHE_PEERS)/pyg/.ready:
