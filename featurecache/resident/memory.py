@@ -13,7 +13,7 @@ import torch
 
 _PORTABLE_AND_MAPPED = 3
 
-_locked: "weakref.WeakSet[_Locked]" = weakref.WeakSet()
+_holders: dict[range, list[Any]] = {}  # for each span that we have locked, its owner once for each user
 _lock = threading.RLock()
 
 
@@ -58,9 +58,8 @@ class Pinned:
         self._span = range(address, address + size)
         self._pointers: dict[tuple[int, torch.dtype], torch.Tensor] = {}
         with _lock:
-            self._locked = (
-                _lock_span(self._owner, self._span, device) if device.type == "cuda" and size else None
-            )
+            if device.type == "cuda" and size and (span := _hold(self._owner, self._span, device)):
+                weakref.finalize(self, _let_go, span, device).atexit = False
 
     def holds(self, address: int) -> bool:
         return address in self._span
@@ -72,39 +71,35 @@ class Pinned:
         return self._pointers[address, dtype]
 
 
-class _Locked:
-    """Addresses that we have locked, which views of one array share."""
-
-    def __init__(self, owner: Any, span: range, device: torch.device) -> None:
-        self.span, runtime = span, torch.cuda.cudart()
-        with torch.cuda.device(device):
-            spare = torch.empty(1, device=device)
-            status = runtime.cudaHostRegister(span.start, len(span), _PORTABLE_AND_MAPPED)
-            if status != runtime.cudaError.success:
-                with suppress(RuntimeError):
-                    spare.zero_()  # CUDA repeats the error at this thread's next launch
-                raise CannotLock(f"which cannot be page-locked: {runtime.cudaGetErrorString(status)}")
-        weakref.finalize(self, _unlock, owner, span.start, device).atexit = False
-        _locked.add(self)
-
-
-def _lock_span(owner: Any, span: range, device: torch.device) -> _Locked | None:
-    """`None` if the user has locked it."""
-    ours = [other for other in _locked if span.start < other.span.stop and other.span.start < span.stop]
-    if ours and not (span[0] in ours[0].span and span[-1] in ours[0].span):
-        raise CannotLock("part of which is page-locked already")
-    if ours:
-        return ours[0]
+def _hold(owner: Any, span: range, device: torch.device) -> range | None:
+    """The locked span that covers this one, or `None` if the user has locked it."""
+    for other, holders in list(_holders.items()):
+        if holders and span.start < other.stop and other.start < span.stop:
+            if span[0] not in other or span[-1] not in other:
+                raise CannotLock("part of which is page-locked already")
+            holders.append(holders[0])
+            return other
     if all(_view(end, torch.uint8).is_pinned() for end in (span[:1], span[-1:])):
         return None
-    return _Locked(owner, span, device)
+    with torch.cuda.device(device):
+        runtime, spare = torch.cuda.cudart(), torch.empty(1, device=device)
+        status = runtime.cudaHostRegister(span.start, len(span), _PORTABLE_AND_MAPPED)
+        if status != runtime.cudaError.success:
+            with suppress(RuntimeError):
+                spare.zero_()  # CUDA repeats the error at this thread's next launch
+            raise CannotLock(f"which cannot be page-locked: {runtime.cudaGetErrorString(status)}")
+    _holders[span] = [owner]
+    return span
 
 
-def _unlock(owner: Any, address: int, device: torch.device) -> None:
-    """`owner` keeps the memory until the device has finished with it."""
+def _let_go(span: range, device: torch.device) -> None:
     with _lock:
+        if len(_holders[span]) > 1:
+            _holders[span].pop()
+            return
         torch.cuda.synchronize(device)
-        torch.cuda.cudart().cudaHostUnregister(address)
+        torch.cuda.cudart().cudaHostUnregister(span.start)
+        _holders.pop(span).clear()  # only now, since the owner keeps the memory
 
 
 def _view(span: range, dtype: torch.dtype) -> torch.Tensor:

@@ -1,5 +1,8 @@
 """Who holds a page lock, against a double of CUDA's runtime."""
 
+import threading
+import time
+import weakref
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -8,7 +11,7 @@ import pytest
 import torch
 
 pytest.importorskip("triton")
-from featurecache.resident.memory import CannotLock, Pinned
+from featurecache.resident.memory import CannotLock, Pinned, _lock
 
 GPU = torch.device("cuda", 0)
 
@@ -51,3 +54,16 @@ def test_a_refused_or_overlapping_lock_is_named(locked):
         with pytest.raises(CannotLock, match=reason):
             Pinned(source, GPU)
     assert part.holds(memory.ctypes.data) and locked == {memory.ctypes.data: 300}
+
+
+def test_a_lock_that_another_thread_is_about_to_release_is_taken_over(locked):
+    source = np.zeros(1000, np.uint8)
+    old = [Pinned(source, GPU)]
+    gone, releasing = weakref.ref(old[0]), threading.Thread(target=old.clear)
+    with _lock:
+        releasing.start()
+        while old or gone() is not None:
+            time.sleep(0.001)
+        new = Pinned(source, GPU)
+    releasing.join()
+    assert new.holds(source.ctypes.data) and locked == {source.ctypes.data: 1000}
