@@ -73,7 +73,7 @@ class Pinned:
 
 def _hold(owner: Any, span: range, device: torch.device) -> range | None:
     """The locked span that covers this one, or `None` if the user has locked it."""
-    for other, holders in list(_holders.items()):
+    for other, holders in list(_holders.items()):  # the collector may empty one on this very thread
         if holders and span.start < other.stop and other.start < span.stop:
             if span[0] not in other or span[-1] not in other:
                 raise CannotLock("part of which is page-locked already")
